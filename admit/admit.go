@@ -1,0 +1,73 @@
+// Package admit is the vocabulary that Spillway's mechanisms share: how a call
+// ends, why one is refused, what travels with it, and the clock it is timed by.
+//
+// The spillway package repeats these names, so a program that uses a Guard need
+// not import this one. It is for programs that use a mechanism alone.
+package admit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// An Outcome is how a call ended.
+type Outcome uint8
+
+const (
+	// Success is any answer that shows the dependency to be working.
+	Success Outcome = iota
+	// Failure counts against the dependency.
+	Failure
+	// Ignored says nothing about the dependency, as when the caller gave up.
+	Ignored
+)
+
+var outcomeNames = []string{"success", "failure", "ignored"}
+
+// String returns "success", "failure" or "ignored".
+func (o Outcome) String() string { return nameOf(outcomeNames, int(o)) }
+
+// A Priority orders inbound calls under overload: the lowest is shed first.
+// The zero value is Normal.
+type Priority int8
+
+// The priorities, lowest first.
+const (
+	Background Priority = iota - 2
+	Low
+	Normal
+	Critical
+)
+
+var priorityNames = []string{"background", "low", "normal", "critical"}
+
+// String returns the priority's name in lower case.
+func (p Priority) String() string { return nameOf(priorityNames, int(p-Background)) }
+
+// MarshalText returns the priority's name.
+func (p Priority) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// UnmarshalText accepts a priority's name in any case.
+func (p *Priority) UnmarshalText(text []byte) error {
+	i, err := indexOf(priorityNames, "priority", text)
+	if err == nil {
+		*p = Background + Priority(i)
+	}
+	return err
+}
+
+func nameOf(names []string, i int) string {
+	if i < 0 || i >= len(names) {
+		return "unknown"
+	}
+	return names[i]
+}
+
+func indexOf(names []string, kind string, text []byte) (int, error) {
+	i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, string(text)) })
+	if i < 0 {
+		return 0, fmt.Errorf("unknown %s %.40q: want one of %s", kind, text, strings.Join(names, ", "))
+	}
+	return i, nil
+}

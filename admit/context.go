@@ -1,0 +1,57 @@
+package admit
+
+import "context"
+
+type (
+	priorityKey struct{}
+	callerKey   struct{}
+	keyKey      struct{}
+)
+
+// WithPriority returns a context whose calls have priority p. A value out of
+// range counts as the nearest priority.
+func WithPriority(ctx context.Context, p Priority) context.Context {
+	return context.WithValue(ctx, priorityKey{}, min(max(p, Background), Critical))
+}
+
+// PriorityFrom returns the priority set on ctx, or Normal.
+func PriorityFrom(ctx context.Context) Priority {
+	p, _ := ctx.Value(priorityKey{}).(Priority)
+	return p
+}
+
+// WithCaller returns a context whose calls come from the named caller.
+func WithCaller(ctx context.Context, caller string) context.Context {
+	return context.WithValue(ctx, callerKey{}, caller)
+}
+
+// CallerFrom returns the caller set on ctx, or "".
+func CallerFrom(ctx context.Context) string {
+	caller, _ := ctx.Value(callerKey{}).(string)
+	return caller
+}
+
+// keys is a list, newest first, so that a lookup by name boxes no string.
+type keys struct {
+	name, value string
+	older       *keys
+}
+
+// WithKey returns a context whose calls have this value for the named key,
+// such as the user "ann". A context may hold several keys.
+func WithKey(ctx context.Context, name, value string) context.Context {
+	older, _ := ctx.Value(keyKey{}).(*keys)
+	return context.WithValue(ctx, keyKey{}, &keys{name, value, older})
+}
+
+// KeyFrom returns the value of the named key on ctx, and whether it is set.
+// The empty name stands for the key that was set first, whatever its name.
+func KeyFrom(ctx context.Context, name string) (value string, ok bool) {
+	k, _ := ctx.Value(keyKey{}).(*keys)
+	for ; k != nil; k = k.older {
+		if k.name == name || name == "" && k.older == nil {
+			return k.value, true
+		}
+	}
+	return "", false
+}

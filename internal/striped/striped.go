@@ -1,0 +1,106 @@
+// Package striped spreads a counter that many cores write over one cell per
+// core, but only once they are seen to contend, so that an idle or lightly used
+// counter stays one cell small.
+package striped
+
+import (
+	"iter"
+	"math/bits"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// maxCells bounds the memory of one contended Set on a very large machine.
+const maxCells = 64
+
+// A Cell is one stripe. Value is guarded by the cell's lock.
+type Cell[T any] struct {
+	mu    sync.Mutex
+	Value T
+}
+
+// Unlock releases a cell locked by [Set.Lock] or [Set.LockCell].
+func (c *Cell[T]) Unlock() { c.mu.Unlock() }
+
+// padded keeps neighbouring cells off each other's cache lines.
+type padded[T any] struct {
+	Cell[T]
+	_ [128]byte
+}
+
+// A Set is a group of cells whose values add up to one. The zero value is ready
+// to use.
+type Set[T any] struct {
+	cells atomic.Pointer[[]padded[T]]
+	_     [56]byte // every core reads cells; one may still write first
+	first Cell[T]
+}
+
+// A lane is a core's choice of cell. A sync.Pool is the standard library's only
+// per-core storage.
+type lane struct{ n uint32 }
+
+var lanes = sync.Pool{New: func() any { return &lane{rand.Uint32()} }}
+
+// Pick returns this core's cell, not locked.
+func (s *Set[T]) Pick() *Cell[T] {
+	cells := s.cells.Load()
+	if cells == nil {
+		return &s.first
+	}
+	l := lanes.Get().(*lane)
+	c := &(*cells)[l.n&uint32(len(*cells)-1)].Cell
+	lanes.Put(l)
+	return c
+}
+
+// Lock returns this core's cell, locked.
+func (s *Set[T]) Lock() *Cell[T] {
+	c := s.Pick()
+	s.LockCell(c)
+	return c
+}
+
+// LockCell locks a cell from Pick. If it has to wait, later calls on this core
+// pick another.
+func (s *Set[T]) LockCell(c *Cell[T]) {
+	if !c.mu.TryLock() {
+		s.spread()
+		c.mu.Lock()
+	}
+}
+
+func (s *Set[T]) spread() {
+	if s.cells.Load() == nil {
+		cells := make([]padded[T], min(1<<bits.Len(uint(2*runtime.GOMAXPROCS(0)-1)), maxCells))
+		s.cells.CompareAndSwap(nil, &cells)
+		return
+	}
+	l := lanes.Get().(*lane)
+	l.n = rand.Uint32()
+	lanes.Put(l)
+}
+
+// All yields each cell's value in turn, holding that cell's lock meanwhile.
+func (s *Set[T]) All() iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		if !s.first.visit(yield) {
+			return
+		}
+		if cells := s.cells.Load(); cells != nil {
+			for i := range *cells {
+				if !(*cells)[i].visit(yield) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *Cell[T]) visit(yield func(*T) bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return yield(&c.Value)
+}
