@@ -1,0 +1,5 @@
+//go:build !unix && !windows
+
+package sysload
+
+func processTime() counter { return counter{} }
