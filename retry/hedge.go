@@ -1,0 +1,179 @@
+package retry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillway/spillway/admit"
+	"github.com/spillway/spillway/internal/check"
+	"github.com/spillway/spillway/internal/judge"
+)
+
+const (
+	defaultHedgeAttempts = 2
+	maxHedgeAttempts     = 10
+)
+
+// HedgeConfig is a hedging rule. It needs After, Percentile or both.
+type HedgeConfig struct {
+	// After is how long an attempt runs before another joins it. With Percentile
+	// it is the least delay, and the delay until enough calls have been timed.
+	After time.Duration `yaml:"after,omitempty"`
+	// Percentile, such as 0.95, hedges an attempt that has run for longer than
+	// this share of recent calls took.
+	Percentile float64 `yaml:"percentile,omitempty" unit:"ratio"`
+	// Attempts is the most attempts at one call, the first included. The default is 2.
+	Attempts int `yaml:"attempts,omitempty"`
+	// DryRun counts the hedges that would be sent, and sends none.
+	DryRun bool `yaml:"dry_run,omitempty"`
+	// Disabled switches the rule off.
+	Disabled bool `yaml:"disabled,omitempty"`
+}
+
+// Validate returns an error that lists every fault in c, or nil.
+func (c HedgeConfig) Validate() error {
+	var f check.Faults
+	f.Duration("after", c.After)
+	f.Ratio("percentile", c.Percentile)
+	f.Count("attempts", c.Attempts, maxHedgeAttempts)
+	if c.After == 0 && c.Percentile == 0 && !c.Disabled {
+		f.Add("", "needs after, such as 50ms, or percentile, such as 0.95")
+	}
+	return f.Err()
+}
+
+// String says what the rule does.
+func (c HedgeConfig) String() string {
+	when := fmt.Sprintf("after %v", c.After)
+	if c.Percentile > 0 {
+		when = "once it is slower than " + percent(c.Percentile) + " of recent calls"
+		if c.After > 0 {
+			when += fmt.Sprintf(", but no sooner than %v", c.After)
+		}
+	}
+	return fmt.Sprintf("sends an unanswered call again %s; the first answer of up to %d attempts wins",
+		when, cmp.Or(c.Attempts, defaultHedgeAttempts))
+}
+
+// Delay returns how long to wait before a hedge, and whether to hedge at all.
+// Its argument is the latency at c.Percentile, or 0 while that is unknown. Delay
+// leaves DryRun, Disabled and the budget to its caller.
+func (c HedgeConfig) Delay(percentile time.Duration) (time.Duration, bool) {
+	delay := c.After
+	if c.Percentile > 0 {
+		delay = max(delay, percentile)
+	}
+	return delay, delay > 0 && c.Attempts != 1
+}
+
+// A Hedger cuts the slow tail of a dependency's latency, through [Hedge]. Keep
+// one for each dependency. It is safe for concurrent use.
+type Hedger struct {
+	budget  *Budget
+	config  atomic.Pointer[HedgeConfig]
+	counts  counts
+	latency latency
+}
+
+// NewHedger returns a Hedger with a default budget of its own.
+func NewHedger(cfg HedgeConfig) (*Hedger, error) { return NewHedgerOn(defaultBudget(), cfg) }
+
+// NewHedgerOn returns a Hedger that draws on budget and runs on budget's timeline.
+func NewHedgerOn(budget *Budget, cfg HedgeConfig) (*Hedger, error) {
+	h := &Hedger{budget: budget}
+	if err := h.Update(cfg); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+// Update changes the rule for later calls. It fails only if cfg is invalid.
+func (h *Hedger) Update(cfg HedgeConfig) error {
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	h.config.Store(&cfg)
+	return nil
+}
+
+// Status returns the counts since the start.
+func (h *Hedger) Status() Status { return h.counts.status() }
+
+// Hedge runs work on a goroutine of its own, and again alongside if it is slow.
+// It returns the first answer, or a failure if every attempt that began has
+// failed. All attempts' contexts end when it returns; use a [Race] for a result
+// that needs its context afterwards, or has to be closed.
+func Hedge[T any](ctx context.Context, h *Hedger, work func(context.Context) (T, error)) (T, error) {
+	cfg, timeline := h.config.Load(), h.budget.timeline
+	race := Race[T]{
+		Timeline: timeline,
+		Attempts: 1,
+		Allow:    func() bool { return h.counts.draw(h.budget, cfg.DryRun) },
+		Attempt: func(ctx context.Context, release context.CancelFunc) (T, error) {
+			defer release()
+			return work(ctx)
+		},
+		Final: judge.IsExpected,
+	}
+	start := timeline.Now()
+	if !cfg.Disabled {
+		h.budget.Deposit(start)
+		if delay, ok := cfg.Delay(h.latency.percentile()); ok {
+			race.Delay, race.Attempts = delay, cfg.Attempts
+		}
+	}
+	value, err := race.Run(ctx)
+	// The whole call is timed, not the winning attempt, which would hide the
+	// slow ones and pull the percentile ever lower.
+	took := timeline.Now() - start
+	if cfg.Percentile > 0 && judge.Outcome(ctx, err, took, 0) == admit.Success {
+		h.latency.add(took, cfg.Percentile)
+	}
+	return value, judge.Unmark(err)
+}
+
+const (
+	keptSamples = 1000
+	// samplesPerSort spreads the cost of sorting, and is the fewest to go by.
+	samplesPerSort = 50
+)
+
+// latency tracks a percentile of the latest calls.
+type latency struct {
+	latest atomic.Int64
+
+	mu      sync.Mutex
+	samples []time.Duration
+	next    int
+}
+
+func (l *latency) percentile() time.Duration { return time.Duration(l.latest.Load()) }
+
+func (l *latency) add(took time.Duration, percentile float64) {
+	if samples := l.keep(took); samples != nil {
+		slices.Sort(samples)
+		l.latest.Store(int64(samples[int(math.Ceil(percentile*float64(len(samples))))-1]))
+	}
+}
+
+// keep stores a sample. When a sort is due it returns a copy of them all.
+func (l *latency) keep(took time.Duration) []time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.samples) < keptSamples {
+		l.samples = append(l.samples, took)
+	} else {
+		l.samples[l.next] = took
+	}
+	l.next = (l.next + 1) % keptSamples
+	if l.next%samplesPerSort != 0 {
+		return nil
+	}
+	return slices.Clone(l.samples)
+}

@@ -1,0 +1,199 @@
+package retry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/spillway/spillway/admit"
+	"github.com/spillway/spillway/internal/judge"
+	"github.com/spillway/spillway/internal/mark"
+	"github.com/spillway/spillway/internal/relay"
+)
+
+// A Race is one hedged call, for code that must manage the life of each result,
+// as a transport does with a response body. Otherwise prefer [Hedge].
+//
+// Only slowness starts another attempt. A failure with no other attempt running
+// ends the race, and is left to a retry rule and its backoff.
+type Race[T any] struct {
+	// Timeline times the delay. Nil means the system clock.
+	Timeline *admit.Timeline
+	// Delay is the time from the start of one attempt to the next.
+	Delay time.Duration
+	// Attempts is the most attempts, the first included. The default is 2.
+	Attempts int
+	// Allow is asked before each extra attempt. Once it says no, there are no
+	// more. Nil allows all.
+	Allow func() bool
+	// Attempt runs on a goroutine and context of its own. The context of the
+	// attempt whose result is returned lives until release is called; the others
+	// are cancelled.
+	Attempt func(ctx context.Context, release context.CancelFunc) (T, error)
+	// Final reports whether an error is an answer, which ends the race as a
+	// success does. Nil means that none is.
+	Final func(error) bool
+	// Discard gets every result that is not returned, even after Run has
+	// returned and even a zero that came with an error. It may be nil.
+	Discard func(T)
+	// Logger hears of a panic that comes after Run has returned. Nil means
+	// slog.Default.
+	Logger *slog.Logger
+}
+
+// Run returns the first answer, or ctx's error as soon as ctx ends. If all
+// attempts fail it returns the most telling failure, which is a refusal only if
+// all were refused. A panic in an attempt is raised again here, as an error that
+// holds the value and the stack.
+func (r Race[T]) Run(ctx context.Context) (T, error) {
+	var zero T
+	if err := ctx.Err(); err != nil {
+		return zero, err
+	}
+	if r.Timeline == nil {
+		r.Timeline = admit.NewTimeline(nil)
+	}
+	h := &heat[T]{
+		Race:    r,
+		spare:   cmp.Or(r.Attempts, defaultHedgeAttempts),
+		due:     make(chan struct{}, 1),
+		results: make(chan finish[T]),
+		over:    make(chan struct{}),
+		winner:  -1,
+	}
+	defer h.end()
+	h.start(ctx)
+	for {
+		select {
+		case <-ctx.Done():
+			return zero, ctx.Err()
+		case <-h.due:
+			if h.spare > 0 && ctx.Err() == nil && (h.Allow == nil || h.Allow()) {
+				h.start(ctx)
+			}
+		case f := <-h.results:
+			if h.decides(f) {
+				h.winner = h.best.attempt
+				return h.best.Value, h.best.Err
+			}
+		}
+	}
+}
+
+// A heat is the state of a running Race. Attempts touch only its channels.
+type heat[T any] struct {
+	Race[T]
+	spare, running int
+	cancels        []context.CancelFunc
+	stopTimer      func() bool
+	due            chan struct{}
+	results        chan finish[T]
+	over           chan struct{}
+	best           *finish[T]
+	winner         int
+}
+
+type finish[T any] struct {
+	relay.Result[T]
+	attempt int
+}
+
+func (h *heat[T]) start(parent context.Context) {
+	ctx, cancel := context.WithCancel(parent)
+	attempt := len(h.cancels)
+	h.cancels = append(h.cancels, cancel)
+	h.spare--
+	h.running++
+	if h.spare > 0 {
+		h.stopTimer = h.Timeline.AfterFunc(h.Delay, func() { h.due <- struct{}{} })
+	}
+	go relay.Run(func() (T, error) { return h.Attempt(ctx, cancel) }, func(result relay.Result[T]) {
+		select {
+		case h.results <- finish[T]{result, attempt}:
+		case <-h.over:
+			h.late(result)
+		}
+	})
+}
+
+// decides takes in a result, and reports whether h.best is now the race's.
+func (h *heat[T]) decides(f finish[T]) bool {
+	h.running--
+	if f.Panic != nil {
+		panic(f.Panic)
+	}
+	answer := f.Err == nil || h.Final != nil && h.Final(f.Err)
+	if !answer && weight(f.Err) != ordinary {
+		h.spare = 0
+	}
+	loser := &f
+	if answer || h.best == nil || weight(f.Err) >= weight(h.best.Err) {
+		h.best, loser = loser, h.best
+	}
+	if loser != nil {
+		h.discard(loser.Value)
+		h.cancels[loser.attempt]()
+	}
+	return answer || h.running == 0
+}
+
+// The weights of failures, least telling first.
+const (
+	refused = iota
+	ordinary
+	pushedBack
+	permanent
+)
+
+func weight(err error) int {
+	if errors.Is(err, admit.ErrRejected) {
+		return refused
+	}
+	if !judge.Retryable(err) {
+		return permanent
+	}
+	if _, ok := errors.AsType[*mark.RetryAfter](err); ok {
+		return pushedBack
+	}
+	return ordinary
+}
+
+func (h *heat[T]) end() {
+	close(h.over)
+	if h.stopTimer != nil {
+		h.stopTimer()
+	}
+	for attempt, cancel := range h.cancels {
+		if attempt != h.winner {
+			cancel()
+		}
+	}
+	if h.best != nil && h.best.attempt != h.winner {
+		h.discard(h.best.Value)
+	}
+}
+
+func (h *heat[T]) discard(value T) {
+	if h.Discard != nil {
+		h.Discard(value)
+	}
+}
+
+// late disposes of a result that came after the race. Nobody could recover a
+// panic on this goroutine, so one in Discard is logged too.
+func (h *heat[T]) late(result relay.Result[T]) {
+	if result.Panic != nil {
+		result.Panic.Log(h.Logger)
+		return
+	}
+	relay.Run(func() (struct{}, error) {
+		h.discard(result.Value)
+		return struct{}{}, nil
+	}, func(discarded relay.Result[struct{}]) {
+		if discarded.Panic != nil {
+			discarded.Panic.Log(h.Logger)
+		}
+	})
+}
