@@ -1,0 +1,183 @@
+package retry
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/spillway/spillway/admit"
+	"github.com/spillway/spillway/internal/judge"
+	"github.com/spillway/spillway/internal/relay"
+)
+
+func TestRace(t *testing.T) {
+	type step struct {
+		takes time.Duration
+		err   error
+	}
+	for name, test := range map[string]struct {
+		steps  []step // one for each attempt that should start, 10 ms apart
+		winner int
+		took   time.Duration
+	}{
+		"quick answer":            {[]step{{5 * ms, nil}}, 0, 5 * ms},
+		"quick failure":           {[]step{{5 * ms, errDown}}, 0, 5 * ms},
+		"hedge wins":              {[]step{{99 * ms, nil}, {5 * ms, nil}}, 1, 15 * ms},
+		"first still wins":        {[]step{{25 * ms, nil}, {99 * ms, nil}, {99 * ms, nil}}, 0, 25 * ms},
+		"failure waits":           {[]step{{12 * ms, errDown}, {5 * ms, nil}}, 1, 15 * ms},
+		"final error wins":        {[]step{{99 * ms, nil}, {5 * ms, admit.Expected(errDown)}}, 1, 15 * ms},
+		"refused hedge":           {[]step{{50 * ms, errDown}, {0, errRefused}}, 0, 50 * ms},
+		"hedge refused last":      {[]step{{12 * ms, errDown}, {5 * ms, errRefused}}, 0, 15 * ms},
+		"pushback stops and wins": {[]step{{50 * ms, errDown}, {ms, admit.RetryAfter(errDown, ms)}}, 1, 50 * ms},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var mu sync.Mutex
+				var contexts []context.Context
+				var releases []context.CancelFunc
+				var seen []int
+				start := time.Now()
+				got, err := Race[int]{
+					Delay: 10 * ms, Attempts: 3, Final: judge.IsExpected,
+					Attempt: func(ctx context.Context, release context.CancelFunc) (int, error) {
+						mu.Lock()
+						n := len(contexts)
+						contexts, releases = append(contexts, ctx), append(releases, release)
+						mu.Unlock()
+						time.Sleep(test.steps[n].takes)
+						return n, test.steps[n].err
+					},
+					Discard: func(n int) { mu.Lock(); seen = append(seen, n); mu.Unlock() },
+				}.Run(t.Context())
+				if got != test.winner || !errors.Is(err, test.steps[got].err) || time.Since(start) != test.took {
+					t.Errorf("attempt %d won with %v after %v", got, err, time.Since(start))
+				}
+				mu.Lock()
+				for n, ctx := range contexts {
+					if (ctx.Err() == nil) != (n == got) {
+						t.Errorf("attempt %d's context: %v", n, ctx.Err())
+					}
+				}
+				if releases[got](); contexts[got].Err() == nil {
+					t.Error("release left the winner's context alive")
+				}
+				mu.Unlock()
+				time.Sleep(time.Second)
+				mu.Lock()
+				defer mu.Unlock()
+				if slices.Contains(seen, got) || len(seen) != len(test.steps)-1 {
+					t.Errorf("discarded %v", seen)
+				}
+			})
+		})
+	}
+}
+
+func TestCallerLeavesARaceOnTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 15*ms)
+		defer cancel()
+		var discarded atomic.Int64
+		start := time.Now()
+		_, err := Race[int]{
+			Delay:   10 * ms,
+			Attempt: func(context.Context, context.CancelFunc) (int, error) { time.Sleep(time.Second); return 1, nil },
+			Discard: func(int) { discarded.Add(1) },
+		}.Run(ctx)
+		if !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != 15*ms {
+			t.Errorf("got %v after %v", err, time.Since(start))
+		}
+		if time.Sleep(time.Minute); discarded.Load() != 2 {
+			t.Errorf("discarded %d results, want both", discarded.Load())
+		}
+	})
+}
+
+func TestPanicReachesTheCallerWithItsStack(t *testing.T) {
+	defer func() {
+		if err, _ := recover().(error); !errors.Is(err, errDown) || !strings.Contains(err.Error(), "race_test.go") {
+			t.Errorf("recovered %v", err)
+		}
+	}()
+	_, _ = Hedge(t.Context(), must(NewHedger(HedgeConfig{After: time.Hour})), func(context.Context) (int, error) { panic(errDown) })
+}
+
+func TestGoexitIsAFailure(t *testing.T) {
+	_, err := Hedge(t.Context(), must(NewHedger(HedgeConfig{After: time.Hour})), func(context.Context) (int, error) {
+		runtime.Goexit()
+		return 0, nil
+	})
+	if !errors.Is(err, relay.ErrGoexit) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestLatePanicIsLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		var attempts atomic.Int64
+		_, err := Race[int]{
+			Delay: ms, Logger: slog.New(slog.NewTextHandler(&log, nil)),
+			Attempt: func(ctx context.Context, _ context.CancelFunc) (int, error) {
+				if attempts.Add(1) == 1 {
+					<-ctx.Done()
+					panic("the loser's bug")
+				}
+				return 1, nil
+			},
+		}.Run(t.Context())
+		if synctest.Wait(); err != nil || !strings.Contains(log.String(), "the loser's bug") {
+			t.Errorf("got %v and log %q", err, log.String())
+		}
+	})
+}
+
+// hedged makes 1,000 calls in turn. Latency gives the time of each attempt.
+func hedged(t *testing.T, cfg HedgeConfig, latency func(attempt int64) time.Duration) (took []time.Duration, status Status) {
+	synctest.Test(t, func(t *testing.T) {
+		h := must(NewHedger(cfg))
+		var attempts atomic.Int64
+		for range 1000 {
+			start := time.Now()
+			must(Hedge(t.Context(), h, func(ctx context.Context) (int, error) {
+				return 1, h.budget.timeline.Sleep(ctx, latency(attempts.Add(1)), nil)
+			}))
+			took = append(took, time.Since(start))
+		}
+		status = h.Status()
+	})
+	return took, status
+}
+
+func TestPercentileHedgeCutsTheTail(t *testing.T) {
+	took, status := hedged(t, HedgeConfig{Percentile: 0.95}, func(attempt int64) time.Duration {
+		if attempt%40 == 0 {
+			return time.Second
+		}
+		return time.Duration(1000+attempt%10) * time.Microsecond
+	})
+	if before, after := slices.Max(took[:samplesPerSort]), slices.Max(took[samplesPerSort:]); before != time.Second || after > 3*ms {
+		t.Errorf("slowest call: %v while learning, then %v; %+v", before, after, status)
+	}
+}
+
+func TestHedgesKeepToTheBudget(t *testing.T) {
+	slow := func(int64) time.Duration { return 10 * ms }
+	if _, s := hedged(t, HedgeConfig{After: ms}, slow); s.Granted < 100 || s.Granted > 100+defaultBurst || s.Granted+s.Denied != 1000 {
+		t.Errorf("%+v, want about a tenth granted", s)
+	}
+	if _, s := hedged(t, HedgeConfig{After: ms, DryRun: true}, slow); s != (Status{DryRun: 1000}) {
+		t.Errorf("dry run: %+v", s)
+	}
+	if _, s := hedged(t, HedgeConfig{After: ms, Disabled: true}, slow); s != (Status{}) {
+		t.Errorf("disabled: %+v", s)
+	}
+}
