@@ -105,7 +105,7 @@ func TestLayouts(t *testing.T) {
 			if err := json.Unmarshal([]byte(l.expected), &want); err != nil {
 				t.Fatal(err)
 			}
-			s := boot(l.before).after(time.Duration(want["interval_ms"].(float64))*time.Millisecond, l.after)
+			s := boot(l.before).after(time.Duration(want["interval_ms"].(float64)*1e6), l.after)
 			for key, got := range map[string]float64{
 				"cpu_limit_cores":          s.CPULimit,
 				"cpu_used_fraction":        s.CPUUsed,
