@@ -1,0 +1,276 @@
+// Package ratelimit limits how often calls may start.
+//
+// A [Limiter] is a token bucket unless its [Config] asks for a fixed or sliding
+// window. Either kind can make calls wait for their turn, warm up from cold,
+// weigh calls, and keep an allowance for each key or caller. A bucket admits at
+// most limit × time + burst, at any rate and however many goroutines call it.
+//
+// # Keys
+//
+// A keyed limiter tracks at most [Config.MaxKeys] values, and keeps only a hash
+// of each. When it is full, a new value displaces one that has spent little. A
+// value that has run out is never displaced, so a flood of others cannot earn it
+// a fresh burst; if there are only such values, newcomers share one allowance.
+//
+// # Use with other mechanisms
+//
+// [Limiter.Wait] and [Limiter.Do] are for a limiter used alone.
+// [Limiter.Reserve] is for code that combines several, and must give back what
+// one took when the next refuses.
+package ratelimit
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillway/spillway/admit"
+	"github.com/spillway/spillway/internal/judge"
+)
+
+// A Limiter enforces one rate limit. It is safe for concurrent use, and has no
+// goroutine or timer of its own, so it needs no closing.
+type Limiter struct {
+	rule     atomic.Pointer[rule]
+	timeline *admit.Timeline
+
+	mu    sync.Mutex // held while the rule is replaced, and taken before any other lock
+	meter meter      // for a rule that has neither keys nor a plainBucket
+}
+
+// New returns a Limiter with its whole allowance unspent.
+func New(cfg Config) (*Limiter, error) { return NewOn(admit.NewTimeline(nil), cfg) }
+
+// NewOn is like [New], on a timeline that other mechanisms may share.
+func NewOn(timeline *admit.Timeline, cfg Config) (*Limiter, error) {
+	l := &Limiter{timeline: timeline}
+	l.rule.Store(&rule{})
+	if err := l.Update(cfg); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// Update changes the rule, and fails only if cfg is invalid. What is spent stays
+// spent: an empty bucket is still empty, and refills at the new rate. Only a
+// change of Key or PerCaller starts afresh.
+func (l *Limiter) Update(cfg Config) error {
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.install(newRule(cfg, l.rule.Load(), l.timeline.Now()))
+	return nil
+}
+
+// install puts r in force, passing the state of a plainBucket through l.meter.
+// The caller holds l.mu.
+func (l *Limiter) install(r *rule) {
+	m, old := &l.meter, l.rule.Load().plain
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r.plain = nil
+	if old != nil && old.shape == r.shape && r.isPlain() {
+		r.plain = old
+	} else {
+		if old != nil {
+			m.due = old.due.Swap(retired)
+		}
+		if r.isPlain() {
+			m.advance(r.shape, l.timeline.Now())
+			r.plain = &plainBucket{shape: r.shape}
+			r.plain.due.Store(m.due)
+		}
+	}
+	l.rule.Store(r)
+}
+
+// Wait admits one call, after a wait of at most Config.MaxWait. It returns an
+// [*admit.Rejection] at once if the call's turn is further off than that or than
+// ctx's deadline, and ctx's error if ctx ends first.
+func (l *Limiter) Wait(ctx context.Context) error { return l.WaitN(ctx, 1) }
+
+// WaitN is like [Limiter.Wait] for a call that counts as n.
+func (l *Limiter) WaitN(ctx context.Context, n int) error {
+	r := l.rule.Load()
+	if err := ctx.Err(); err != nil || r.disabled {
+		return err
+	}
+	reservation, err := l.Reserve(ctx, l.timeline.Now(), n, admit.Forever)
+	if r.dryRun {
+		return nil
+	}
+	if err != nil || reservation.delay == 0 {
+		return err
+	}
+	if err = l.timeline.Sleep(ctx, reservation.delay, nil); err != nil {
+		reservation.Cancel(l.timeline.Now())
+	}
+	return err
+}
+
+// Do runs work if [Limiter.Wait] admits it, and returns the error of either.
+func (l *Limiter) Do(ctx context.Context, work func(context.Context) error) error {
+	if err := l.Wait(ctx); err != nil {
+		return err
+	}
+	return judge.Unmark(work(ctx))
+}
+
+// A Reservation is a call's turn. The zero value holds nothing.
+type Reservation struct {
+	from  refunder
+	taken taken
+	delay time.Duration
+}
+
+type refunder interface {
+	refund(t taken, now time.Duration)
+}
+
+// Delay returns how long the call must wait before it starts.
+func (r Reservation) Delay() time.Duration { return r.delay }
+
+// Cancel gives back the turn of a call that will not run. Call it at most once.
+func (r Reservation) Cancel(now time.Duration) {
+	if r.from != nil {
+		r.from.refund(r.taken, now)
+	}
+}
+
+// Reserve takes a turn for a call of weight n, or returns an [*admit.Rejection]
+// and takes nothing. Now is a reading of the timeline. The turn is no further
+// off than left, ctx's deadline or Config.MaxWait, and the caller does the
+// waiting. Reserve ignores DryRun and Disabled.
+//
+// It blocks only to hear from a [Fleet], for at most [FleetState.MaxWait], and
+// returns ctx's error if ctx ends meanwhile.
+func (l *Limiter) Reserve(ctx context.Context, now time.Duration, n int, left time.Duration) (Reservation, error) {
+	if b := l.rule.Load().plain; b != nil && n == 1 {
+		if due, early := b.take(now, b.shape.cost); early == 0 && due != retired {
+			return Reservation{from: b, taken: taken{b.shape, due, b.shape.cost}}, nil
+		}
+	}
+	return l.reserve(call{ctx, now, int64(n), left})
+}
+
+// A call is the arguments of Reserve.
+type call struct {
+	ctx  context.Context
+	now  time.Duration
+	n    int64
+	left time.Duration
+}
+
+func (l *Limiter) reserve(c call) (Reservation, error) {
+	r := l.rule.Load()
+	s, value, own := r.match(c.ctx)
+	switch {
+	case s == nil:
+		return Reservation{}, nil
+	case s.limit == 0 || c.n > s.heaviest:
+		return Reservation{}, s.refuseOutright()
+	case c.n <= 0:
+		return Reservation{}, nil
+	case r.plain != nil:
+		return l.reservePlain(r.plain, c)
+	}
+	m := l.lockMeter(r, value, own, c.now)
+	if m == nil {
+		return l.reserve(c)
+	}
+	defer m.mu.Unlock()
+	if r.member != nil {
+		return l.reserveInFleet(r, s, m, value, c)
+	}
+	m.advance(s, c.now)
+	return l.reserveLocally(m, c, !r.related)
+}
+
+func (l *Limiter) reservePlain(b *plainBucket, c call) (Reservation, error) {
+	cost := c.n * b.shape.cost
+	due, early := b.take(c.now, cost)
+	if early > 0 {
+		// A reading that others have overtaken makes the bucket look emptier than it is.
+		due, early = b.take(max(c.now, l.timeline.Now()), cost)
+	}
+	switch {
+	case early > 0:
+		return Reservation{}, b.shape.refusal(b.shape.duration(early))
+	case due == retired:
+		l.awaitUpdate()
+		return l.reserve(c)
+	}
+	return Reservation{from: b, taken: taken{b.shape, due, cost}}, nil
+}
+
+// awaitUpdate returns once a retired bucket's successor is in force.
+func (l *Limiter) awaitUpdate() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+}
+
+// lockMeter returns the call's meter, locked, or nil if r has been replaced.
+func (l *Limiter) lockMeter(r *rule, value string, own *meter, now time.Duration) *meter {
+	m := own
+	switch {
+	case m != nil:
+		m.mu.Lock()
+	case r.keys != nil:
+		m = r.keys.lock(value, r.maxKeys, now)
+	default:
+		m = &l.meter
+		m.mu.Lock()
+	}
+	if l.rule.Load() != r {
+		m.mu.Unlock()
+		return nil
+	}
+	return m
+}
+
+// reserveLocally decides by m alone. Unless spend is set it only checks.
+func (l *Limiter) reserveLocally(m *meter, c call, spend bool) (Reservation, error) {
+	fresh := m.spent(m.now) == 0
+	t, wait := m.find(c.n)
+	if wait > 0 {
+		m.hot = true
+		if longest := l.longestWait(m.shape, c); wait > longest {
+			return Reservation{}, m.shape.refusal(wait - longest)
+		}
+	}
+	if !spend {
+		return Reservation{}, nil
+	}
+	m.take(t, c.n)
+	m.hot = !fresh && (m.hot || m.spent(m.now) > 0.5)
+	return Reservation{m, t, wait}, nil
+}
+
+func (l *Limiter) longestWait(s *shape, c call) time.Duration {
+	if s.maxWait == 0 {
+		return 0
+	}
+	return max(min(s.maxWait, l.timeline.Left(c.ctx, c.left)), 0)
+}
+
+// Charge spends the allowance on a call of weight n that was admitted to the
+// resource that Config.Related names. With no such name it does nothing.
+func (l *Limiter) Charge(ctx context.Context, now time.Duration, n int) {
+	r := l.rule.Load()
+	s, value, own := r.match(ctx)
+	if !r.related || s == nil || s.limit == 0 || n <= 0 {
+		return
+	}
+	m := l.lockMeter(r, value, own, now)
+	if m == nil {
+		l.Charge(ctx, now, n)
+		return
+	}
+	defer m.mu.Unlock()
+	m.advance(s, now)
+	m.charge(min(int64(n), maxCount))
+	m.hot = m.spent(now) > 0.5
+}
