@@ -34,7 +34,7 @@ func TestLastGoodServesUpToItsMaximumAge(t *testing.T) {
 		if got := fallback(t, l, 1); got != 7 {
 			t.Errorf("at the maximum age: %d", got)
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if got := fallback(t, l, 1); got != 0 {
 			t.Errorf("past the maximum age: %d", got)
 		}
