@@ -1,6 +1,9 @@
 package admit
 
-import "context"
+import (
+	"context"
+	"iter"
+)
 
 type (
 	priorityKey struct{}
@@ -54,4 +57,15 @@ func KeyFrom(ctx context.Context, name string) (value string, ok bool) {
 		}
 	}
 	return "", false
+}
+
+// Keys yields the name and value of each key on ctx, newest first. A name that
+// was set twice comes twice, and the first counts.
+func Keys(ctx context.Context) iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		k, _ := ctx.Value(keyKey{}).(*keys)
+		for k != nil && yield(k.name, k.value) {
+			k = k.older
+		}
+	}
 }

@@ -1,0 +1,217 @@
+package spillway
+
+import (
+	"context"
+	"time"
+
+	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/bulkhead"
+	"github.com/spillway/spillway/internal/judge"
+	"github.com/spillway/spillway/internal/stats"
+	"github.com/spillway/spillway/overload"
+)
+
+// An attempt is one run of a call's work, and all that it holds meanwhile.
+//
+// It ends in two steps, usually taken together. Settling records its outcome.
+// Releasing frees its slots, and comes later for work that outlives its timeout
+// or a failed reply whose body is still being read.
+type attempt struct {
+	r           *Resource
+	plan        *plan
+	caller, ctx context.Context
+	cell        *stats.Cell
+	weight      int
+	start       time.Duration
+	took        time.Duration // set on settling, or earlier if answered
+
+	limit     timeLimit
+	cancel    context.CancelFunc
+	stopTimer func() bool
+
+	tickets  few[heldTicket]
+	keySlots few[bulkhead.Slot]
+	load     overload.Ticket
+	slots    [2]bool // which of plan.slots are held
+
+	inbound, loaded, throttled bool
+	answered, settled          bool
+	outcome                    Outcome
+}
+
+type heldTicket struct {
+	breaker *breaker.Breaker
+	breaker.Ticket
+}
+
+// A result is how an attempt or a call ended.
+type result struct {
+	err     error // as the caller gets it
+	outcome Outcome
+}
+
+// finish settles and releases an attempt whose work returned err.
+func (a *attempt) finish(err error) result {
+	now := a.r.timeline.Now()
+	res := result{}
+	if err != nil {
+		res = a.judge(err, now)
+	}
+	res.outcome = a.settle(now, res.outcome)
+	a.release(now)
+	return res
+}
+
+// abort ends an attempt whose work panicked or exited its goroutine.
+func (a *attempt) abort() {
+	if a.cell != nil {
+		now := a.r.timeline.Now()
+		a.settle(now, Failure)
+		a.release(now)
+	}
+}
+
+// judge says how err counts, and what the caller should get for it.
+func (a *attempt) judge(err error, now time.Duration) result {
+	if judge.IsExpected(err) {
+		return result{judge.Unmark(err), Success}
+	}
+	if !a.plan.dry && a.timedOut(now) {
+		return result{a.limit.cause.around(err), Failure}
+	}
+	outcome := judge.Outcome(a.caller, err, now-a.start, a.plan.minDeadline)
+	if outcome == Failure && a.r.guard.config.Classify != nil {
+		outcome = a.r.classify(err)
+	}
+	return result{err, outcome}
+}
+
+func (r *Resource) classify(err error) Outcome {
+	outcome := Failure
+	r.shield(func() { outcome = r.guard.config.Classify(r.name, err) })
+	if outcome > Ignored {
+		return Failure
+	}
+	return outcome
+}
+
+// settle records the outcome, once. It returns outcome as given, although an
+// answer that came after the time limit is recorded as a failure: the caller may
+// as well have it, but the dependency was too slow.
+func (a *attempt) settle(now time.Duration, outcome Outcome) Outcome {
+	if a.settled {
+		return outcome
+	}
+	a.settled, a.outcome = true, outcome
+	if !a.answered {
+		a.took = max(now-a.start, 0)
+	}
+	verdict := outcome
+	if outcome != Ignored && a.limit.length > 0 && a.timedOut(now) {
+		verdict = Failure
+		if a.plan.dry {
+			a.r.stats.Count(now, stats.WouldTimeOut)
+		} else {
+			a.outcome = Failure
+			a.r.stats.Count(now, stats.Timeouts)
+		}
+	}
+	a.report(now, verdict)
+	a.r.stats.Record(a.cell, now, a.took, a.outcome)
+	if a.r.guard.config.OnAttempt != nil {
+		a.r.observe(a.caller, Attempt{a.r.name, a.r.timeline.Time(a.start), a.took, a.outcome, a.weight, a.inbound})
+	}
+	return outcome
+}
+
+func (r *Resource) observe(ctx context.Context, attempt Attempt) {
+	r.shield(func() { r.guard.config.OnAttempt(ctx, attempt) })
+}
+
+// report gives the verdict to the mechanisms that learn from it.
+func (a *attempt) report(now time.Duration, verdict Outcome) {
+	a.returnTickets(now, a.took, verdict)
+	if a.throttled {
+		a.plan.throttle[0].live.Record(now, verdict)
+	}
+	a.unload(now, verdict)
+}
+
+func (a *attempt) returnTickets(now, took time.Duration, verdict Outcome) {
+	for i := range a.tickets.n {
+		t := a.tickets.at(i)
+		t.breaker.Record(t.Ticket, now, took, verdict)
+	}
+	a.tickets.reset()
+}
+
+func (a *attempt) unload(now time.Duration, verdict Outcome) {
+	if a.loaded {
+		a.loaded = false
+		a.r.guard.shedder.Done(a.load, now, verdict)
+	}
+}
+
+// answer notes that a good reply has begun. What may last for hours must not
+// hold a probe, look slow or count as load; how it ends is still recorded.
+func (a *attempt) answer(now time.Duration) {
+	if a.answered || a.settled {
+		return
+	}
+	a.answered, a.took = true, max(now-a.start, 0)
+	if a.stopTimer != nil && a.stopTimer() || a.plan.dry && !a.timedOut(now) {
+		a.limit.length = 0
+	}
+	for i := range a.tickets.n {
+		if t := a.tickets.at(i); t.Probe() {
+			t.breaker.Record(t.Ticket, now, a.took, Success)
+			t.Ticket = breaker.Ticket{}
+		}
+	}
+	a.unload(now, Success)
+}
+
+func (a *attempt) release(now time.Duration) {
+	a.freeSlots(now)
+	a.r.stats.Leave(a.cell)
+	a.cell = nil
+	if a.cancel != nil {
+		a.cancel()
+	}
+}
+
+func (a *attempt) freeSlots(now time.Duration) {
+	for i := range a.keySlots.n {
+		a.keySlots.at(i).Release()
+	}
+	for i, held := range a.slots {
+		if held {
+			a.plan.slots[i].live.Release(a.weight, now, a.took, a.outcome)
+		}
+	}
+}
+
+// few is a list that allocates only beyond its first two elements.
+type few[T any] struct {
+	n     int
+	first [2]T
+	rest  []T
+}
+
+func (f *few[T]) add(v T) {
+	if f.n < len(f.first) {
+		f.first[f.n] = v
+	} else {
+		f.rest = append(f.rest[:f.n-len(f.first)], v)
+	}
+	f.n++
+}
+
+func (f *few[T]) at(i int) *T {
+	if i < len(f.first) {
+		return &f.first[i]
+	}
+	return &f.rest[i-len(f.first)]
+}
+
+func (f *few[T]) reset() { f.n = 0 }

@@ -1,0 +1,126 @@
+package spillway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spillway/spillway/admit"
+	"github.com/spillway/spillway/internal/judge"
+	"github.com/spillway/spillway/internal/stats"
+)
+
+// Do runs work under r's rules, on the caller's goroutine, and returns its error,
+// or a [*Rejection] if a rule refused it. If ctx has already ended, Do returns
+// its error and counts nothing.
+//
+// A timeout is a deadline on work's context, so Do cannot return before work
+// does; [Go] can. An error returned after the timeout matches [ErrTimeout]. A
+// success that late is returned, but counts as a failure. A panic counts as a
+// failure and goes on to the caller.
+func (r *Resource) Do(ctx context.Context, work func(context.Context) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return r.do(ctx, work).err
+}
+
+// Call is [Resource.Do] for work that returns a value.
+func Call[T any](ctx context.Context, r *Resource, work func(context.Context) (T, error)) (T, error) {
+	return CallOr(ctx, r, work, nil)
+}
+
+// CallOr is [Call] with a fallback, which runs at most once, with the caller's
+// context and the cause, if the call is refused or its last attempt fails. It
+// does not run for an [Expected] error or a caller that has cancelled. If it fails
+// too, the error matches both. The work's failure is counted either way.
+func CallOr[T any](ctx context.Context, r *Resource, work func(context.Context) (T, error),
+	fallback func(context.Context, error) (T, error),
+) (T, error) {
+	var value, zero T
+	if err := ctx.Err(); err != nil {
+		return zero, err
+	}
+	res := r.do(ctx, func(ctx context.Context) (err error) {
+		value, err = work(ctx)
+		return err
+	})
+	if res.err == nil {
+		return value, nil
+	}
+	return orElse(ctx, r, value, res, fallback)
+}
+
+// A call is what the attempts of one call share.
+type call struct {
+	r    *Resource
+	plan *plan
+	end  time.Duration // when the deadline rule strikes
+	Option
+}
+
+func (r *Resource) newCall(now time.Duration) call {
+	c := call{r: r, plan: r.plan.Load(), end: admit.Forever}
+	if d := c.plan.deadline.length; d > 0 {
+		c.end = now + d
+	}
+	return c
+}
+
+func (r *Resource) do(ctx context.Context, work func(context.Context) error) result {
+	now := r.timeline.Now()
+	c := r.newCall(now)
+	if len(c.plan.retry) == 0 {
+		return c.attempt(ctx, now, work)
+	}
+	return c.repeat(ctx, now, func(now time.Duration) result { return c.attempt(ctx, now, work) }, nil)
+}
+
+func (c *call) attempt(ctx context.Context, now time.Duration, work func(context.Context) error) result {
+	var a attempt
+	if err := a.begin(ctx, c, now); err != nil {
+		return notAdmitted(err)
+	}
+	defer a.abort()
+	return a.finish(work(a.ctx))
+}
+
+// notAdmitted is the result of an attempt that begin turned away. To the caller a
+// refusal is a failure, although no breaker hears of it.
+func notAdmitted(err error) result {
+	if errors.Is(err, ErrRejected) {
+		return result{err, Failure}
+	}
+	return result{err, Ignored}
+}
+
+// orElse returns the call's value and error, or the fallback's if one is due.
+func orElse[T any](ctx context.Context, r *Resource, value T, res result,
+	fallback func(context.Context, error) (T, error),
+) (T, error) {
+	due := res.outcome == Failure || res.outcome == Ignored && judge.Expired(ctx)
+	if fallback == nil || res.err == nil || !due {
+		return value, res.err
+	}
+	for _, limit := range r.plan.Load().fallback {
+		if limit.live.TryAcquire(1) {
+			defer limit.live.Release(1, 0, 0, Ignored)
+			break
+		}
+		r.count(stats.FallbacksRefused)
+		if !limit.dry {
+			return value, fmt.Errorf("%w; no fallback, as too many are running (%s)", res.err, limit.place)
+		}
+	}
+	r.count(stats.Fallbacks)
+	value, err := fallback(ctx, res.err)
+	if err == nil || judge.IsExpected(err) {
+		return value, judge.Unmark(err)
+	}
+	r.count(stats.FallbackFailures)
+	if errors.Is(err, res.err) {
+		return value, err
+	}
+	return value, fmt.Errorf("%w; the fallback failed too: %w", res.err, err)
+}

@@ -1,0 +1,111 @@
+package spillway
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/internal/feed"
+	"github.com/spillway/spillway/overload"
+)
+
+// keptEvents is how many events a Snapshot can look back on.
+const keptEvents = 500
+
+// An EventKind says what an [Event] is about.
+type EventKind string
+
+// The kinds of event. Later releases may add more.
+const (
+	EventBreaker       EventKind = "breaker"        // a breaker changed state
+	EventOverload      EventKind = "overload"       // the shedder changed state
+	EventOverride      EventKind = "override"       // an override was made, or expired
+	EventRulesApplied  EventKind = "rules_applied"  // other rules are in force
+	EventRulesRejected EventKind = "rules_rejected" // the source is bad; the last good rules stay
+	EventPanic         EventKind = "panic"          // code panicked where no caller could be told
+	EventOverflow      EventKind = "overflow"       // the table of resources is full
+)
+
+// An Event is a change in a Guard.
+type Event struct {
+	// Seq numbers a Guard's events from 1. A listener that sees it skip has fallen
+	// more than 1,024 events behind, and missed those between.
+	Seq  uint64    `json:"seq"`
+	Time time.Time `json:"time"`
+	Kind EventKind `json:"kind"`
+	// Resource and Rule are set where the event concerns one.
+	Resource string `json:"resource,omitempty"`
+	Rule     string `json:"rule,omitempty"`
+	DryRun   bool   `json:"dry_run,omitempty"`
+	// Message says what happened, in words.
+	Message string `json:"message"`
+	// Breaker, Overload and Override are set for their kinds, and carry the
+	// figures behind the change. Listeners share them and must not modify them.
+	Breaker  *breaker.Transition `json:"breaker,omitempty"`
+	Overload *overload.Change    `json:"overload,omitempty"`
+	Override *Override           `json:"override,omitempty"`
+}
+
+// Subscribe calls listener with each later event, in order, on a goroutine of
+// its own. The listener may use g, block or panic without harm to any call. No
+// delivery begins after unsubscribe has returned.
+func (g *Guard) Subscribe(listener func(Event)) (unsubscribe func()) {
+	return g.events.feed.Subscribe(func(e Event, _ int) { listener(e) })
+}
+
+// An eventLog orders events. Its lock is taken under any other.
+type eventLog struct {
+	feed feed.Feed[Event]
+
+	mu   sync.Mutex
+	seq  uint64
+	kept []Event
+}
+
+func (g *Guard) publish(e Event) {
+	l := &g.events
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.seq++
+	e.Seq, e.Time = l.seq, g.wallTime()
+	if len(l.kept) == keptEvents {
+		l.kept = l.kept[1:]
+	}
+	l.kept = append(l.kept, e)
+	l.feed.Publish(e)
+}
+
+func (l *eventLog) recent() []Event {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.kept)
+}
+
+// log is a listener like any other, so that a stuck log holds up no call.
+func (g *Guard) log(e Event) {
+	level := slog.LevelInfo
+	switch {
+	case e.Kind == EventPanic, e.Kind == EventRulesRejected:
+		level = slog.LevelError
+	case e.Kind == EventOverflow, e.Breaker != nil && e.Breaker.To == breaker.Open:
+		level = slog.LevelWarn
+	}
+	attrs := []slog.Attr{slog.String("detail", e.Message)}
+	if e.Resource != "" {
+		attrs = append(attrs, slog.String("resource", e.Resource))
+	}
+	if e.Rule != "" {
+		attrs = append(attrs, slog.String("rule", e.Rule))
+	}
+	if e.DryRun {
+		attrs = append(attrs, slog.Bool("dry_run", true))
+	}
+	logger := g.config.Logger
+	if logger == nil {
+		logger = slog.Default()
+	}
+	logger.LogAttrs(context.Background(), level, "spillway: "+string(e.Kind), attrs...)
+}

@@ -1,0 +1,196 @@
+package spillway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillway/spillway/admit"
+	"github.com/spillway/spillway/internal/ruledata"
+	"github.com/spillway/spillway/overload"
+	"github.com/spillway/spillway/ratelimit"
+)
+
+// Config is what a Guard is made from. The zero value is useful: overload
+// protection is on, and nothing else is limited.
+type Config struct {
+	// Rules are the first rules in force.
+	Rules Rules
+	// Source, if set, gives the rules in place of Rules, and is watched until Close.
+	Source Source
+	// Classify says how an error from a resource's work counts. It is not asked
+	// about nil, [Expected] errors, timeouts or a caller that gave up. Success and
+	// Ignored mean no retry and no fallback. By default each error is a Failure.
+	Classify func(resource string, err error) Outcome
+	// Fleet keeps the rate limits that have fleet scope; see package spillredis.
+	// Without it they apply to each process.
+	Fleet ratelimit.Fleet
+
+	// OnRefusal, if set, hears of each refusal, with the call's context. DryRun
+	// reports that the call went ahead all the same.
+	OnRefusal func(ctx context.Context, refusal *Rejection, dryRun bool)
+	// OnAttempt, if set, hears of each attempt that ran, with the call's context.
+	// Both hooks run in the path of the call, and must be quick.
+	OnAttempt func(ctx context.Context, attempt Attempt)
+
+	// MaxResources caps the names given to [Guard.Resource]. The default is 20,000.
+	MaxResources int
+	// MaxDynamic caps the names given to [Guard.Dynamic]. The default is 2,000.
+	MaxDynamic int
+	// Logger gets every [Event]. The default is [slog.Default].
+	Logger *slog.Logger
+	// Clock replaces the system clock. Tests can use [testing/synctest] instead.
+	Clock Clock
+}
+
+// An Attempt describes one run of a call's work, for [Config.OnAttempt].
+type Attempt struct {
+	Resource string
+	Start    time.Time
+	Duration time.Duration
+	Outcome  Outcome
+	Weight   int
+	Inbound  bool
+}
+
+// A Guard holds a service's resources and the rules that protect them. It is
+// safe for concurrent use, and two Guards share nothing.
+type Guard struct {
+	config   Config
+	timeline *admit.Timeline
+	shedder  *overload.Shedder
+	table    table
+	events   eventLog
+
+	life     context.Context // ends at Close
+	end      context.CancelFunc
+	watching sync.WaitGroup
+
+	sourceMu sync.Mutex // orders readings and edits of the source; taken before mu
+	seen     Document   // the last that was applied, without its text
+
+	mu         sync.Mutex // guards set, status and additions to table; no call on a known resource takes it
+	set        *ruleSet
+	status     RulesStatus
+	generation atomic.Uint64
+}
+
+// New returns a Guard with config's rules in force. Invalid rules are an error,
+// of type [RuleErrors], so that a bad rollout stops here.
+func New(config Config) (*Guard, error) {
+	if config.MaxResources < 0 || config.MaxDynamic < 0 {
+		return nil, errors.New("spillway: Config.MaxResources and Config.MaxDynamic must not be negative")
+	}
+	g := &Guard{config: config, timeline: admit.NewTimeline(config.Clock), set: &ruleSet{}}
+	g.config.Rules = Rules{}
+	g.life, g.end = context.WithCancel(context.Background())
+	g.events.feed.Logger = config.Logger
+	g.Subscribe(g.log)
+	g.shedder = valid(overload.NewOn(g.timeline, overload.Config{}, func(change overload.Change) {
+		g.publish(Event{Kind: EventOverload, Message: change.String(), Overload: &change})
+	}))
+
+	var err error
+	if config.Source == nil {
+		err = g.Apply(config.Rules)
+	} else if err = g.load(g.life); err == nil {
+		g.watching.Go(func() {
+			config.Source.Watch(g.life, func() { _ = g.load(g.life) }) // load has reported its error
+		})
+	}
+	if err != nil {
+		_ = g.Close()
+		return nil, err
+	}
+	return g, nil
+}
+
+// Apply validates rules and puts them in force, for existing resources too.
+// Breakers, limits and calls in flight keep their state. If any rule is invalid,
+// Apply returns [RuleErrors] and changes nothing.
+//
+// Apply does not write to [Config.Source], whose next change replaces rules.
+func (g *Guard) Apply(rules Rules) error {
+	if err := rules.Validate(); err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.install(rules, "")
+	return nil
+}
+
+// install puts valid rules in force. The caller holds g.mu.
+func (g *Guard) install(rules Rules, version string) {
+	g.set = g.newRuleSet(ruledata.Clone(rules))
+	must(g.shedder.Update(g.set.overload))
+	for r := range g.table.all() {
+		r.compile(g.set)
+	}
+	g.status.Version, g.status.Applied = version, g.wallTime()
+	g.status.DryRun, g.status.Disabled = rules.DryRun, rules.Disabled
+	if g.generation.Add(1) == 1 && version == "" {
+		return // a program's first rules are no news
+	}
+	message := fmt.Sprintf("%d entries, given in Go", len(rules.Resources))
+	if version != "" {
+		message = fmt.Sprintf("%d entries, from %s at version %s", len(rules.Resources), g.status.Source, version)
+	}
+	g.publish(Event{Kind: EventRulesApplied, Message: message, DryRun: rules.DryRun})
+}
+
+// Rules returns a copy of the rules in force.
+func (g *Guard) Rules() Rules {
+	g.mu.Lock()
+	set := g.set
+	g.mu.Unlock()
+	return ruledata.Clone(set.rules)
+}
+
+// Generation returns a number that grows whenever rules are applied. It is cheap
+// enough to ask on each call, so that an adapter can cache what it derives from
+// [Guard.Rules].
+func (g *Guard) Generation() uint64 { return g.generation.Load() }
+
+// Close stops g's goroutines and sends away the calls that are waiting. Calls
+// made afterwards still follow the rules, but are refused where they would have
+// waited. Closing twice is harmless.
+func (g *Guard) Close() error {
+	g.end()
+	g.watching.Wait()
+	g.shedder.Close()
+	g.mu.Lock()
+	for r := range g.table.all() {
+		r.plan.Load().stopWaiting()
+	}
+	g.mu.Unlock()
+	g.events.feed.Close()
+	return nil
+}
+
+func (g *Guard) closed() bool { return g.life.Err() != nil }
+
+// wallTime is for labels only; no decision depends on it.
+func (g *Guard) wallTime() time.Time {
+	if g.config.Clock != nil {
+		return g.config.Clock.Now()
+	}
+	return time.Now()
+}
+
+// must is for a mechanism's verdict on a config that has been validated, which
+// can be an error only if Validate is wrong.
+func must(err error) {
+	if err != nil {
+		panic("spillway: a validated rule was refused: " + err.Error())
+	}
+}
+
+func valid[M any](mechanism M, err error) M {
+	must(err)
+	return mechanism
+}

@@ -1,0 +1,133 @@
+package spillway
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway/batch"
+	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/bulkhead"
+	"github.com/spillway/spillway/overload"
+	"github.com/spillway/spillway/ratelimit"
+	"github.com/spillway/spillway/retry"
+)
+
+// Rules is everything that a rule file says. It is pure data: code, such as a
+// classifier, is given in [Config], so that a reload cannot wipe it. The zero
+// value has overload protection on and limits nothing else.
+type Rules struct {
+	// Version is that of the rule format. It is 1, which is also the default.
+	Version int `yaml:"version,omitempty"`
+	// DryRun makes every rule decide and report, but refuse, delay, cut short
+	// and repeat nothing.
+	DryRun bool `yaml:"dry_run,omitempty"`
+	// Disabled switches every rule off. Calls are still measured.
+	Disabled bool `yaml:"disabled,omitempty"`
+	// Overload governs inbound calls. Nil means on, with the defaults.
+	Overload *overload.Config `yaml:"overload,omitempty"`
+	// Pools are bulkheads that several resources share, by name.
+	Pools map[string]bulkhead.Config `yaml:"pools,omitempty"`
+	// Resources holds rules by resource name or pattern. In a pattern * stands
+	// for any run of characters and \* for a star. Each resource that matches
+	// gets its own state. Entries layer from the one with the least literal text
+	// to the exact name, each replacing only the sections that it sets.
+	Resources map[string]ResourceRules `yaml:"resources,omitempty"`
+}
+
+// ResourceRules is one entry of [Rules.Resources]. A nil section is inherited
+// from a less specific entry, or limits nothing. To drop an inherited section,
+// set it to an empty list, a zero duration or a disabled rule.
+type ResourceRules struct {
+	// Timeout bounds each attempt.
+	Timeout *time.Duration `yaml:"timeout,omitempty"`
+	// Deadline bounds the whole call, retries and waits included.
+	Deadline *time.Duration `yaml:"deadline,omitempty"`
+	// MinDeadline is how long an attempt must have run before the expiry of the
+	// caller's own deadline is a failure. A shorter one is ignored, so that a
+	// hasty caller cannot open a breaker for everyone. The default is 100 ms.
+	MinDeadline *time.Duration `yaml:"min_deadline,omitempty"`
+	// Callers says who may call.
+	Callers *CallerRules `yaml:"callers,omitempty"`
+	// Breaker lists circuit breakers, all of which must admit a call.
+	Breaker []breaker.Config `yaml:"breaker,omitempty"`
+	// Throttle refuses a share of calls that grows with the share that fails.
+	Throttle *breaker.ThrottleConfig `yaml:"throttle,omitempty"`
+	// RateLimit lists rate limits, all of which must admit a call.
+	RateLimit []ratelimit.Config `yaml:"rate_limit,omitempty"`
+	// KeyConcurrency lists limits on the calls in flight for one key or caller.
+	KeyConcurrency []bulkhead.KeyedConfig `yaml:"key_concurrency,omitempty"`
+	// Bulkhead limits this resource's calls in flight.
+	Bulkhead *bulkhead.Config `yaml:"bulkhead,omitempty"`
+	// Pool names one of [Rules.Pools], in which each call takes a slot as well.
+	// The empty name means none.
+	Pool *string `yaml:"pool,omitempty"`
+	// Retry repeats failed calls, one after another.
+	Retry *retry.Config `yaml:"retry,omitempty"`
+	// Hedge repeats slow calls side by side. It applies to [Go] and [Send]
+	// alone, since other calls stay on the caller's goroutine.
+	Hedge *retry.HedgeConfig `yaml:"hedge,omitempty"`
+	// RetryBudget bounds retries and hedges together. Nil means the default
+	// budget, not none.
+	RetryBudget *retry.BudgetConfig `yaml:"retry_budget,omitempty"`
+	// Fallback limits the fallbacks of [CallOr] and [GoOr].
+	Fallback *FallbackRules `yaml:"fallback,omitempty"`
+	// Collapse governs the gathering of calls into batches.
+	Collapse *batch.CollapseConfig `yaml:"collapse,omitempty"`
+	// RequestCache governs the sharing of results within one request.
+	RequestCache *batch.CacheConfig `yaml:"request_cache,omitempty"`
+	// LastGood governs the serving of an older value when a call fails.
+	LastGood *batch.LastGoodConfig `yaml:"last_good,omitempty"`
+	// DryRun makes this resource's rules decide and report, but refuse, delay,
+	// cut short and repeat nothing. Overload has a DryRun of its own.
+	DryRun *bool `yaml:"dry_run,omitempty"`
+	// Disabled switches this resource's rules off. Its calls are still measured.
+	Disabled *bool `yaml:"disabled,omitempty"`
+}
+
+// CallerRules admits or refuses calls by the name given to [WithCaller]. A call
+// with no caller has the empty name.
+type CallerRules struct {
+	// Allow lists the only callers admitted. Nil admits all; empty admits none.
+	Allow []string `yaml:"allow,omitempty"`
+	// Deny lists callers that are refused.
+	Deny []string `yaml:"deny,omitempty"`
+	// DryRun reports what the lists would refuse, and refuses nothing.
+	DryRun bool `yaml:"dry_run,omitempty"`
+	// Disabled switches the lists off.
+	Disabled bool `yaml:"disabled,omitempty"`
+}
+
+// String says what the rule does.
+func (c CallerRules) String() string {
+	var parts []string
+	if c.Allow != nil {
+		parts = append(parts, fmt.Sprintf("admits only the callers %q", c.Allow))
+	}
+	if len(c.Deny) > 0 {
+		parts = append(parts, fmt.Sprintf("refuses the callers %q", c.Deny))
+	}
+	if parts == nil {
+		return "admits every caller"
+	}
+	return strings.Join(parts, "; ")
+}
+
+// FallbackRules keeps a slow fallback from becoming the next outage.
+type FallbackRules struct {
+	// MaxConcurrent is how many fallbacks may run at once. A call over it gets
+	// its original error. Nil means no limit.
+	MaxConcurrent *int `yaml:"max_concurrent,omitempty"`
+	// DryRun counts the fallbacks over the limit as refused, but runs them.
+	DryRun bool `yaml:"dry_run,omitempty"`
+	// Disabled lifts the limit.
+	Disabled bool `yaml:"disabled,omitempty"`
+}
+
+// String says what the rule does.
+func (f FallbackRules) String() string {
+	if f.MaxConcurrent == nil {
+		return "runs any number of fallbacks at once"
+	}
+	return fmt.Sprintf("runs at most %d fallbacks at once", *f.MaxConcurrent)
+}

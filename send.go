@@ -1,0 +1,184 @@
+package spillway
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spillway/spillway/internal/judge"
+	"github.com/spillway/spillway/internal/stats"
+	"github.com/spillway/spillway/retry"
+)
+
+// A Request is an outbound call that an adapter owns, and so can repeat.
+type Request[T any] struct {
+	// Attempt sends the request once, with the permit's context. Under a hedge
+	// rule several run at once, on other goroutines, and one may outlast Send.
+	//
+	// If it returns an error and has not given the permit an outcome, Send gives
+	// that error to [Permit.Done]. Otherwise finishing the permit is the adapter's
+	// task, now or when the reply has been read. If it states the outcome with
+	// [Permit.Finish], any error that it returns may be retried unless it is
+	// [Expected] or [Permanent].
+	Attempt func(Permit) (T, error)
+	// Discard, if set, gets each value from Attempt that Send does not return, even
+	// a zero that came with an error. Its permit is finished afterwards.
+	Discard func(T)
+	// Once forbids retries and hedges, as for a request that is not idempotent.
+	Once bool
+}
+
+// Send makes a request under r's rules, retries and hedges included, for an
+// adapter whose replies outlive the function that got them. It returns the value
+// and error of the deciding attempt. If the call ended on a refusal or between
+// attempts, the value is zero, and the error also wraps that of the attempt before.
+func Send[T any](ctx context.Context, r *Resource, request Request[T], options ...Option) (T, error) {
+	s := send(ctx, r, request, merge(options))
+	return s.value, s.err
+}
+
+// sent is what one attempt of a Request came to.
+type sent[T any] struct {
+	value  T
+	permit Permit // the zero Permit if the attempt never ran
+	result
+}
+
+type sender[T any] struct {
+	call
+	Request[T]
+}
+
+func send[T any](ctx context.Context, r *Resource, request Request[T], option Option) (last sent[T]) {
+	if err := ctx.Err(); err != nil {
+		return sent[T]{result: result{err, Ignored}}
+	}
+	now := r.timeline.Now()
+	s := &sender[T]{r.newCall(now), request}
+	s.Option = option
+	if request.Once || option.inbound {
+		return s.try(ctx, now, nil)
+	}
+	res := s.repeat(ctx, now,
+		func(now time.Duration) result {
+			last = s.hedged(ctx, now)
+			return last.result
+		},
+		func() {
+			s.discard(last)
+			last = sent[T]{}
+		})
+	last.result = res
+	return last
+}
+
+// try makes one attempt. Release, which may be nil, is called once that is over.
+func (s *sender[T]) try(ctx context.Context, now time.Duration, release context.CancelFunc) sent[T] {
+	h := &held{raced: release != nil} // not pooled, since its outcome is read after it has ended
+	p, err := h.enter(ctx, &s.call, now)
+	if release != nil {
+		if cancel := h.cancel; cancel != nil {
+			h.cancel = func() { cancel(); release() }
+		} else {
+			h.cancel = release
+		}
+	}
+	if err != nil {
+		if release != nil {
+			release()
+		}
+		return sent[T]{result: notAdmitted(err)}
+	}
+
+	returned := false
+	defer func() {
+		if !returned { // a panic or Goexit
+			p.Finish(Failure)
+		}
+	}()
+	value, err := s.Attempt(p)
+	returned = true
+	return sent[T]{value, p, h.resultOf(p, err)}
+}
+
+// resultOf returns the result of an attempt that returned err.
+func (h *held) resultOf(p Permit, err error) result {
+	if err == nil {
+		return result{}
+	}
+	h.mu.Lock()
+	settled, byError, judged := h.settled, h.byError, h.judged
+	h.mu.Unlock()
+	switch {
+	case !settled && p.held != nil:
+		res, _ := p.done(err)
+		return res
+	case judge.IsExpected(err):
+		return result{judge.Unmark(err), Success}
+	case byError:
+		return result{err, judged.outcome}
+	}
+	return result{err, Failure}
+}
+
+func (s *sender[T]) discard(attempt sent[T]) {
+	if attempt.permit.ctx == nil {
+		return
+	}
+	defer attempt.permit.drop()
+	if s.Discard != nil {
+		s.Discard(attempt.value)
+	}
+}
+
+// hedged makes an attempt, and others beside it if it is slow.
+func (s *sender[T]) hedged(ctx context.Context, start time.Duration) (winner sent[T]) {
+	if len(s.plan.hedge) == 0 {
+		return s.try(ctx, start, nil)
+	}
+	rule, timeline := &s.plan.hedge[0], s.r.timeline
+	delay, ok := rule.config.Delay(rule.live.Latest())
+	if ok && !rule.dry {
+		winner = s.race(ctx, delay)
+	} else {
+		winner = s.try(ctx, start, nil)
+	}
+	now := timeline.Now()
+	if ok && rule.dry && now-start > delay {
+		s.mayRepeat(now, true)
+	}
+	if winner.outcome == Success && rule.config.Percentile > 0 {
+		rule.live.Add(now-start, rule.config.Percentile)
+	}
+	return winner
+}
+
+func (s *sender[T]) race(ctx context.Context, delay time.Duration) sent[T] {
+	timeline := s.r.timeline
+	winner, err := retry.Race[sent[T]]{
+		Timeline: timeline,
+		Delay:    delay,
+		Attempts: s.plan.hedge[0].config.Attempts,
+		Logger:   s.r.guard.config.Logger,
+		Allow: func() bool {
+			now := timeline.Now()
+			allowed := now < s.end && s.mayRepeat(now, false)
+			if allowed {
+				s.r.stats.Count(now, stats.Hedges)
+			}
+			return allowed
+		},
+		Attempt: func(ctx context.Context, release context.CancelFunc) (sent[T], error) {
+			attempt := s.try(ctx, timeline.Now(), release)
+			if attempt.outcome != Failure {
+				return attempt, nil // an answer, even if it is an error
+			}
+			return attempt, attempt.err
+		},
+		Discard: s.discard,
+	}.Run(ctx)
+	if err != nil && !errors.Is(winner.err, err) {
+		winner.result = result{err, Ignored} // ctx ended first
+	}
+	return winner
+}

@@ -1,0 +1,180 @@
+package spillway
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/bulkhead"
+	"github.com/spillway/spillway/overload"
+	"github.com/spillway/spillway/ratelimit"
+	"github.com/spillway/spillway/retry"
+)
+
+// A Snapshot is the state of a Guard at one moment. Taking one changes no
+// decision. It survives a round trip through JSON.
+type Snapshot struct {
+	Time    time.Time `json:"time"`
+	Started time.Time `json:"started"`
+	// Rules says which rules are in force, and what is amiss with them.
+	Rules    RulesStatus     `json:"rules"`
+	Overload overload.Status `json:"overload"`
+	// Resources is sorted by name.
+	Resources []ResourceSnapshot         `json:"resources"`
+	Pools     map[string]bulkhead.Status `json:"pools,omitempty"`
+	// Overflowed counts the lookups that found the table of resources full, and
+	// Evicted the idle dynamic resources that were dropped to make room.
+	Overflowed uint64 `json:"overflowed"`
+	Evicted    uint64 `json:"evicted"`
+	// Events holds the last 500, oldest first.
+	Events []Event `json:"events,omitempty"`
+}
+
+// RulesStatus describes the rules in force.
+type RulesStatus struct {
+	// Source and Version are the name and version of the [Document] that they
+	// came from. Version is empty for rules given in Go.
+	Source   string    `json:"source,omitempty"`
+	Version  string    `json:"version,omitempty"`
+	ReadOnly bool      `json:"read_only,omitempty"`
+	Applied  time.Time `json:"applied"`
+	// Error says why the source's present document is not the one in force.
+	Error    string `json:"error,omitempty"`
+	DryRun   bool   `json:"dry_run,omitempty"`
+	Disabled bool   `json:"disabled,omitempty"`
+	// Unmatched lists the entries that no resource has matched, which are often
+	// misspelt.
+	Unmatched []string `json:"unmatched,omitempty"`
+}
+
+// A ResourceSnapshot is the state of one resource.
+type ResourceSnapshot struct {
+	Name string `json:"name"`
+	// State is that of [Resource.State].
+	State    breaker.State `json:"state"`
+	Override *Override     `json:"override,omitempty"`
+	// Transitions counts those breakers' changes of state.
+	Transitions Transitions `json:"transitions,omitzero"`
+	DryRun      bool        `json:"dry_run,omitempty"`
+	Disabled    bool        `json:"disabled,omitempty"`
+	// InFlight counts running attempts. Abandoned counts those among them whose
+	// caller has stopped waiting; see [Go].
+	InFlight  int `json:"in_flight"`
+	Abandoned int `json:"abandoned,omitempty"`
+	// Total covers the resource's life, and Recent its last 5 to 10 seconds.
+	Total  Stats `json:"total"`
+	Recent Stats `json:"recent"`
+
+	// Rules lists the sections in force, after layering.
+	Rules          []Section                           `json:"rules,omitempty"`
+	Breakers       []RuleStatus[breaker.Status]        `json:"breakers,omitempty"`
+	Throttle       *RuleStatus[breaker.ThrottleStatus] `json:"throttle,omitempty"`
+	RateLimits     []RuleStatus[ratelimit.Status]      `json:"rate_limits,omitempty"`
+	KeyConcurrency []RuleStatus[bulkhead.KeyedStatus]  `json:"key_concurrency,omitempty"`
+	Bulkhead       *RuleStatus[bulkhead.Status]        `json:"bulkhead,omitempty"`
+	RetryBudget    *RuleStatus[retry.BudgetStatus]     `json:"retry_budget,omitempty"`
+	// Pool is the key of the resource's pool in [Snapshot.Pools].
+	Pool string `json:"pool,omitempty"`
+}
+
+// Transitions counts changes of state, by the state entered.
+type Transitions struct {
+	Open     uint64 `json:"open"`
+	HalfOpen uint64 `json:"half_open"`
+	Closed   uint64 `json:"closed"`
+}
+
+// A Section is one part of the rules in force for a resource.
+type Section struct {
+	Key   string `json:"key"`   // such as "breaker"
+	Value string `json:"value"` // as one line of YAML
+	From  string `json:"from"`  // the name or pattern of the entry that set it
+}
+
+// A RuleStatus is the live state of one rule.
+type RuleStatus[S any] struct {
+	// Rule is the rule's place in the rule file, as in [Rejection].
+	Rule   string `json:"rule"`
+	DryRun bool   `json:"dry_run,omitempty"`
+	Status S      `json:"status"`
+}
+
+// Snapshot returns the state of g and all its resources.
+func (g *Guard) Snapshot() Snapshot {
+	now := g.timeline.Now()
+	s := Snapshot{
+		Time:       g.wallTime(),
+		Started:    g.timeline.Time(0),
+		Overload:   g.shedder.Status(now),
+		Overflowed: g.table.overflowed.Load(),
+		Evicted:    g.table.evicted.Load(),
+		Events:     g.events.recent(),
+	}
+	g.mu.Lock()
+	set := g.set
+	s.Rules = g.status
+	s.Rules.Unmatched = set.unmatched()
+	g.mu.Unlock()
+
+	s.Pools = make(map[string]bulkhead.Status, len(set.pools))
+	for name, pool := range set.pools {
+		s.Pools[name] = pool.live.Status()
+	}
+	resources := slices.SortedFunc(g.table.all(), func(a, b *Resource) int { return cmp.Compare(a.name, b.name) })
+	s.Resources = make([]ResourceSnapshot, len(resources))
+	for i, r := range resources {
+		s.Resources[i] = r.snapshot(now)
+	}
+	return s
+}
+
+// Snapshot returns the state of r alone.
+func (r *Resource) Snapshot() ResourceSnapshot { return r.snapshot(r.timeline.Now()) }
+
+func (r *Resource) snapshot(now time.Duration) ResourceSnapshot {
+	p := r.plan.Load()
+	reading := r.stats.Read(now)
+	s := ResourceSnapshot{
+		Name:  r.name,
+		State: r.state(now),
+		Transitions: Transitions{
+			Open:     r.transitions[breaker.Open].Load(),
+			HalfOpen: r.transitions[breaker.HalfOpen].Load(),
+			Closed:   r.transitions[breaker.Closed].Load(),
+		},
+		DryRun:         p.dry,
+		Disabled:       p.disabled,
+		InFlight:       reading.InFlight,
+		Abandoned:      int(r.abandoned.Load()),
+		Total:          newStats(&reading.Total, now-r.born),
+		Recent:         newStats(&reading.Recent, now-max(reading.Since, r.born)),
+		Rules:          p.layers.sections(),
+		Breakers:       statuses(p.breakers, func(b *breaker.Breaker) breaker.Status { return b.Status(now) }),
+		Throttle:       first(statuses(p.throttle, func(t *breaker.Throttle) breaker.ThrottleStatus { return t.Status(now) })),
+		RateLimits:     statuses(p.limiters, func(l *ratelimit.Limiter) ratelimit.Status { return l.Status(now) }),
+		KeyConcurrency: statuses(p.keyed, (*bulkhead.Keyed).Status),
+		Bulkhead:       first(statuses(p.bulkhead, (*bulkhead.Bulkhead).Status)),
+		RetryBudget:    first(statuses(p.budget, func(b *retry.Budget) retry.BudgetStatus { return b.Status(now) })),
+		Pool:           p.pool,
+	}
+	if o := r.overridden(now); o != nil {
+		s.Override = new(o.Override)
+	}
+	return s
+}
+
+func statuses[C, M, S any](rules []rule[C, M], status func(M) S) []RuleStatus[S] {
+	var list []RuleStatus[S]
+	for _, r := range rules {
+		list = append(list, RuleStatus[S]{Rule: r.place, DryRun: r.dry, Status: status(r.live)})
+	}
+	return list
+}
+
+func first[T any](list []T) *T {
+	if len(list) == 0 {
+		return nil
+	}
+	return &list[0]
+}

@@ -1,0 +1,87 @@
+package spillway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spillway/spillway/admit"
+)
+
+// A timeLimit is a timeout or deadline rule. The zero value is none.
+type timeLimit struct {
+	length time.Duration
+	cause  *timeoutError // made once, so that a context's cause shows whose limit it was
+}
+
+func newTimeLimit(resource string, e *entry, key string, length *time.Duration) timeLimit {
+	if valueOf(length) == 0 {
+		return timeLimit{}
+	}
+	text := fmt.Sprintf("%s: timed out after %v (%s)", resource, *length, e.place(key))
+	return timeLimit{*length, &timeoutError{text: text}}
+}
+
+// A timeoutError matches ErrTimeout, and what the work returned, if anything.
+type timeoutError struct {
+	text string
+	work error
+}
+
+func (e *timeoutError) Error() string {
+	if e.work == nil {
+		return e.text
+	}
+	return e.text + ": " + e.work.Error()
+}
+
+func (e *timeoutError) Timeout() bool        { return true }
+func (e *timeoutError) Is(target error) bool { return errors.Is(admit.ErrTimeout, target) }
+func (e *timeoutError) Unwrap() error        { return e.work }
+
+// around returns the error for work that returned err once e had struck.
+func (e *timeoutError) around(err error) error {
+	switch {
+	case errors.Is(err, e):
+		return err
+	case err == context.DeadlineExceeded: //nolint:errorlint // only the bare error adds nothing
+		return e
+	}
+	return &timeoutError{e.text, err}
+}
+
+// startTimer gives the attempt a context that ends with its time limit.
+func (a *attempt) startTimer(streaming bool) {
+	timeline := a.r.timeline
+	if !streaming && !timeline.Virtual() {
+		a.ctx, a.cancel = context.WithDeadlineCause(a.ctx, timeline.Time(a.start+a.limit.length), a.limit.cause)
+		return
+	}
+	// A deadline could not be taken back, and may travel to the server.
+	ctx, cancel := context.WithCancelCause(a.ctx)
+	cause := a.limit.cause
+	stop := timeline.AfterFunc(a.limit.length, func() { cancel(cause) })
+	a.ctx, a.cancel = timedContext{ctx}, func() { stop(); cancel(nil) }
+	if streaming {
+		a.stopTimer = stop
+	}
+}
+
+// A timedContext reports cancellation by our timer as a deadline would be.
+type timedContext struct{ context.Context }
+
+func (c timedContext) Err() error {
+	err := c.Context.Err()
+	if err != nil && errors.Is(context.Cause(c.Context), ErrTimeout) {
+		return context.DeadlineExceeded
+	}
+	return err
+}
+
+// timedOut reports whether the attempt's own time limit struck before the
+// caller's context ended.
+func (a *attempt) timedOut(now time.Duration) bool {
+	return a.limit.length > 0 && now-a.start >= a.limit.length &&
+		(a.ctx.Err() == nil || errors.Is(context.Cause(a.ctx), a.limit.cause))
+}
