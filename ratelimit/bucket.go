@@ -32,7 +32,7 @@ func (b *plainBucket) take(now time.Duration, cost int64) (due, early int64) {
 		if old == retired {
 			return retired, 0
 		}
-		owed := max(old-tick, 0) + cost
+		owed := b.shape.owed(old, tick) + cost
 		if owed > b.shape.span {
 			return old, owed - b.shape.span
 		}
@@ -69,7 +69,7 @@ func (m *meter) findInBucket(n int64) (taken, time.Duration) {
 	tick, cost := s.ticks(m.now), m.costOf(n)
 	span := max(s.span, m.costOf(min(n, s.atOnce)))
 	m.slots = slices.DeleteFunc(m.slots, func(gap slot) bool { return gap.at-tick < s.span })
-	due := tick + max(m.due-tick, 0) + cost
+	due := tick + s.owed(m.due, tick) + cost
 	if i := slices.IndexFunc(m.slots, func(gap slot) bool { return gap.size == cost }); i >= 0 {
 		due = m.slots[i].at
 	}
@@ -91,7 +91,7 @@ func (m *meter) takeFromBucket(t taken) {
 func (m *meter) chargeBucket(n int64) {
 	s := m.shape
 	tick := s.ticks(m.now)
-	owed := max(m.due-tick, 0)
+	owed := s.owed(m.due, tick)
 	m.due = tick + max(owed, min(owed+m.costOf(min(n, s.burst)), max(s.span, m.costOf(1))))
 }
 

@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -35,6 +36,7 @@ type lease struct {
 	meter   *meter
 	batches []batch // soonest first
 	held    int64
+	lapses  time.Duration // the end of the window's bucket that the latest came from
 
 	period           time.Duration // the start of the present batchTime
 	demand, previous int64         // weight asked for in it, and in the one before
@@ -130,7 +132,8 @@ func (ls *lease) receive(req LeaseRequest, got Lease, now time.Duration) {
 	}
 	b := batch{got.Permits, now + got.Ready, now + got.Ready + leaseLife}
 	if ls.shape.buckets > 0 {
-		b.expires = now + min(got.Expires, leaseLife)
+		ls.lapses = now + got.Expires
+		b.expires = min(b.expires, ls.lapses)
 	} else if req.Ahead > ls.shape.maxWait && ls.batchSize() == 0 && got.Permits < minBatch {
 		// Busy instances have booked the bucket ahead. A quiet one has paid for
 		// its turn, and uses it early, or it would never get one.
@@ -181,18 +184,26 @@ func (ls *lease) take(ready time.Duration, n int64) Reservation {
 }
 
 // refund keeps the permits for this instance's next calls.
-func (ls *lease) refund(t taken, _ time.Duration) {
+func (ls *lease) refund(t taken, now time.Duration) {
 	ls.meter.mu.Lock()
 	defer ls.meter.mu.Unlock()
-	ready := time.Duration(t.mark)
-	// They are paid for, so they keep for as long as the fleet takes to regain them.
-	life := max(leaseLife, time.Duration(float64(t.amount)*ls.shape.interval()))
-	i := slices.IndexFunc(ls.batches, func(b batch) bool { return b.ready >= ready })
-	if i < 0 {
-		i = len(ls.batches)
-	}
-	ls.batches = slices.Insert(ls.batches, i, batch{t.amount, ready, ready + life})
+	ready, now := time.Duration(t.mark), max(now, ls.meter.now)
 	ls.held += t.amount
+	if ready <= now && len(ls.batches) > 0 {
+		if first := &ls.batches[0]; first.ready-ls.timeFor(first.permits-1) <= now && now < first.expires {
+			first.permits += t.amount
+			return
+		}
+	}
+	expires := ready + leaseLife
+	if s := ls.shape; s.buckets > 0 {
+		expires = min(expires, ls.lapses)
+	} else {
+		// They are paid for, so they keep for as long as the fleet takes to regain them.
+		expires = max(expires, ready+ls.timeFor(t.amount))
+	}
+	i, _ := slices.BinarySearchFunc(ls.batches, ready, func(b batch, at time.Duration) int { return cmp.Compare(b.ready, at) })
+	ls.batches = slices.Insert(ls.batches, i, batch{t.amount, ready, expires})
 }
 
 // ready counts the permits that could be used at now.

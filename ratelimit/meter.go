@@ -79,7 +79,7 @@ func (m *meter) spent(now time.Duration) float64 {
 	case s.buckets > 0:
 		return float64(m.inWindow(now)) / float64(s.burst)
 	default:
-		return float64(max(m.due-s.ticks(now), 0)) / float64(s.span)
+		return float64(s.owed(m.due, s.ticks(now))) / float64(s.span)
 	}
 }
 

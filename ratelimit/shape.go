@@ -52,6 +52,7 @@ type shape struct {
 	speed                     float64 // the same, for turning ticks into time
 	cost                      int64   // ticks per call
 	span                      int64   // ticks per burst
+	mostOwed                  uint64
 
 	spec
 	heaviest int64         // no call of more weight can ever be admitted
@@ -99,6 +100,12 @@ func (s *shape) setClock() {
 	fixed := divideUp(new(big.Int).Lsh(speed.Num(), 64), speed.Denom())
 	whole, fraction := fixed.QuoRem(fixed, new(big.Int).Lsh(big.NewInt(1), 64), new(big.Int))
 	s.speedWhole, s.speedFraction = whole.Uint64(), fraction.Uint64()
+
+	s.mostOwed = math.MaxInt64
+	if s.speedWhole > 1 { // slower clocks take a century to come round
+		waiting := (float64(s.maxWait) + float64(time.Minute)) * s.speed
+		s.mostOwed = uint64(s.span) + uint64(min(waiting, 2*maxTicks))
+	}
 }
 
 func divideUp(a, b *big.Int) *big.Int {
@@ -111,6 +118,15 @@ func divideUp(a, b *big.Int) *big.Int {
 func (s *shape) ticks(now time.Duration) int64 {
 	extra, _ := bits.Mul64(uint64(now), s.speedFraction)
 	return int64(uint64(now)*s.speedWhole + extra)
+}
+
+// owed is how many ticks a bucket that is full at due lacks at tick. More than
+// any rule can owe means that the clock has come round during a long rest.
+func (s *shape) owed(due, tick int64) int64 {
+	if d := uint64(due - tick); d <= s.mostOwed {
+		return int64(d)
+	}
+	return 0
 }
 
 // duration turns ticks into time, or 0 if there are none.

@@ -95,7 +95,7 @@ func (m *meter) available() int64 {
 		return max(int64(math.Max(m.limit(), 1))-m.inWindow(m.now), 0)
 	}
 	cost := m.costOf(1)
-	return max(max(m.shape.span, cost)-max(m.due-m.shape.ticks(m.now), 0), 0) / cost
+	return max(max(m.shape.span, cost)-m.shape.owed(m.due, m.shape.ticks(m.now)), 0) / cost
 }
 
 // Idle reports whether l is as good as new at now, so that to replace it would
@@ -105,7 +105,7 @@ func (l *Limiter) Idle(now time.Duration) bool {
 	defer l.mu.Unlock()
 	r := l.rule.Load()
 	if b := r.plain; b != nil {
-		return b.due.Load()-b.shape.ticks(now) <= 0
+		return b.shape.owed(b.due.Load(), b.shape.ticks(now)) == 0
 	}
 	if r.keys == nil {
 		return l.meter.lockedIdle(now)

@@ -1,0 +1,5 @@
+//go:build race
+
+package ratelimit_test
+
+func init() { floodSize = 120_000 }
