@@ -112,7 +112,7 @@ func (c *Collapser[K, V]) Get(ctx context.Context, key K) (V, error) {
 		panic(f.result.Panic)
 	}
 	if f.result.Err != nil {
-		return zero, f.result.Err
+		return zero, judge.Unmark(f.result.Err)
 	}
 	value, ok := f.result.Value[key]
 	if !ok {

@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/spillway/spillway/admit"
 	"github.com/spillway/spillway/internal/check"
 	"github.com/spillway/spillway/internal/judge"
+	"github.com/spillway/spillway/internal/percentile"
 )
 
 const (
@@ -64,10 +62,10 @@ func (c HedgeConfig) String() string {
 // Delay returns how long to wait before a hedge, and whether to hedge at all.
 // Its argument is the latency at c.Percentile, or 0 while that is unknown. Delay
 // leaves DryRun, Disabled and the budget to its caller.
-func (c HedgeConfig) Delay(percentile time.Duration) (time.Duration, bool) {
+func (c HedgeConfig) Delay(latency time.Duration) (time.Duration, bool) {
 	delay := c.After
 	if c.Percentile > 0 {
-		delay = max(delay, percentile)
+		delay = max(delay, latency)
 	}
 	return delay, delay > 0 && c.Attempts != 1
 }
@@ -78,7 +76,7 @@ type Hedger struct {
 	budget  *Budget
 	config  atomic.Pointer[HedgeConfig]
 	counts  counts
-	latency latency
+	latency percentile.Tracker
 }
 
 // NewHedger returns a Hedger with a default budget of its own.
@@ -124,56 +122,14 @@ func Hedge[T any](ctx context.Context, h *Hedger, work func(context.Context) (T,
 	start := timeline.Now()
 	if !cfg.Disabled {
 		h.budget.Deposit(start)
-		if delay, ok := cfg.Delay(h.latency.percentile()); ok {
+		if delay, ok := cfg.Delay(h.latency.Latest()); ok {
 			race.Delay, race.Attempts = delay, cfg.Attempts
 		}
 	}
 	value, err := race.Run(ctx)
-	// The whole call is timed, not the winning attempt, which would hide the
-	// slow ones and pull the percentile ever lower.
 	took := timeline.Now() - start
 	if cfg.Percentile > 0 && judge.Outcome(ctx, err, took, 0) == admit.Success {
-		h.latency.add(took, cfg.Percentile)
+		h.latency.Add(took, cfg.Percentile)
 	}
 	return value, judge.Unmark(err)
-}
-
-const (
-	keptSamples = 1000
-	// samplesPerSort spreads the cost of sorting, and is the fewest to go by.
-	samplesPerSort = 50
-)
-
-// latency tracks a percentile of the latest calls.
-type latency struct {
-	latest atomic.Int64
-
-	mu      sync.Mutex
-	samples []time.Duration
-	next    int
-}
-
-func (l *latency) percentile() time.Duration { return time.Duration(l.latest.Load()) }
-
-func (l *latency) add(took time.Duration, percentile float64) {
-	if samples := l.keep(took); samples != nil {
-		slices.Sort(samples)
-		l.latest.Store(int64(samples[int(math.Ceil(percentile*float64(len(samples))))-1]))
-	}
-}
-
-// keep stores a sample. When a sort is due it returns a copy of them all.
-func (l *latency) keep(took time.Duration) []time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.samples) < keptSamples {
-		l.samples = append(l.samples, took)
-	} else {
-		l.samples[l.next] = took
-	}
-	l.next = (l.next + 1) % keptSamples
-	if l.next%samplesPerSort != 0 {
-		return nil
-	}
-	return slices.Clone(l.samples)
 }

@@ -164,7 +164,7 @@ func TestPercentileHedgeCutsTheTail(t *testing.T) {
 		}
 		return time.Duration(1000+attempt%10) * time.Microsecond
 	})
-	if before, after := slices.Max(took[:samplesPerSort]), slices.Max(took[samplesPerSort:]); before != time.Second || after > 3*ms {
+	if before, after := slices.Max(took[:50]), slices.Max(took[50:]); before != time.Second || after > 3*ms {
 		t.Errorf("slowest call: %v while learning, then %v; %+v", before, after, status)
 	}
 }
