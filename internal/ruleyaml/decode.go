@@ -1,0 +1,208 @@
+package ruleyaml
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/spillway/spillway/internal/check"
+	"github.com/spillway/spillway/internal/suggest"
+)
+
+// maxFaults keeps the error small when the file is no rule file at all.
+const maxFaults = 1000
+
+// Decode fills the struct that into points to, and then calls validate, which
+// may be looking at a struct with gaps. It returns the faults of both in the
+// order of their lines, less those that only follow from another.
+func (d *Document) Decode(into any, validate func() check.Faults) []Fault {
+	top := reflect.ValueOf(into).Elem()
+	dec := decoder{top: top.Type(), unread: map[string]bool{}, incomplete: map[string]bool{}}
+	dec.value(d.root, d.root.Line, top, false)
+	for _, fault := range validate() {
+		if line, path := d.Locate(fault.Path); !dec.explains(path) {
+			dec.add(Fault{line, path, fault.Message})
+		}
+	}
+	slices.SortStableFunc(dec.faults, func(a, b Fault) int { return a.Line - b.Line })
+	if dec.unlisted > 0 {
+		dec.faults = append(dec.faults, Fault{Message: fmt.Sprintf("and %d more faults", dec.unlisted)})
+	}
+	return dec.faults
+}
+
+type decoder struct {
+	top        reflect.Type
+	path       check.Path // of the value being decoded
+	faults     []Fault
+	unlisted   int
+	unread     map[string]bool // paths whose value could not be decoded
+	incomplete map[string]bool // paths of the sections that hold those
+}
+
+func (d *decoder) add(fault Fault) {
+	if len(d.faults) == maxFaults {
+		d.unlisted++
+		return
+	}
+	for i, step := range fault.Path {
+		fault.Path[i] = clip(step, 200)
+	}
+	d.faults = append(d.faults, fault)
+}
+
+// fail notes a fault at the current path followed by key.
+func (d *decoder) fail(line int, message string, key ...string) {
+	d.add(Fault{line, slices.Concat(d.path, key), message})
+}
+
+// skip notes that the value at the current path is left out, and why.
+func (d *decoder) skip(line int, message string) {
+	if d.fail(line, message); d.unlisted == 0 {
+		d.unread[d.path.String()] = true
+		d.incomplete[d.path[:max(len(d.path)-1, 0)].String()] = true
+	}
+}
+
+// explains reports whether a fault at path may be due to a value left out.
+func (d *decoder) explains(path check.Path) bool {
+	for end := range len(path) + 1 {
+		if d.unread[path[:end].String()] {
+			return true
+		}
+	}
+	return d.incomplete[path.String()]
+}
+
+func (d *decoder) at(step string, n *yaml.Node, line int, v reflect.Value, ratio bool) {
+	d.path = append(d.path, step)
+	d.value(n, line, v, ratio)
+	d.path = d.path[:len(d.path)-1]
+}
+
+// value decodes n, whose key is on line, into v.
+func (d *decoder) value(n *yaml.Node, line int, v reflect.Value, ratio bool) {
+	t := v.Type()
+	switch kind := t.Kind(); {
+	case isNull(n):
+		// Read as absent, a file that was cut short here would drop its rules.
+		d.skip(line, "has no value; remove it, or give it "+wanted(t, ratio))
+	case kind == reflect.Pointer:
+		v.Set(reflect.New(t.Elem()))
+		d.value(n, line, v.Elem(), ratio)
+	case kind == reflect.Slice && n.Kind == yaml.SequenceNode:
+		v.Set(reflect.MakeSlice(t, len(n.Content), len(n.Content)))
+		for i, item := range n.Content {
+			d.at(check.Index(i), follow(item), item.Line, v.Index(i), ratio)
+		}
+	case kind == reflect.Slice:
+		v.Set(reflect.MakeSlice(t, 1, 1))
+		d.value(n, line, v.Index(0), ratio)
+	case kind == reflect.Struct && n.Kind == yaml.MappingNode:
+		d.section(n, v)
+	case kind == reflect.Map && n.Kind == yaml.MappingNode:
+		v.Set(reflect.MakeMap(t))
+		for _, e := range entries(n, d.badKey) {
+			item := reflect.New(t.Elem()).Elem()
+			d.at(e.key.Value, e.value, e.key.Line, item, ratio)
+			v.SetMapIndex(reflect.ValueOf(e.key.Value).Convert(t.Key()), item)
+		}
+	case kind == reflect.Struct || kind == reflect.Map || n.Kind != yaml.ScalarNode:
+		d.skip(line, mismatch(n, t, ratio))
+	default:
+		if err := setScalar(v, n.Value, ratio); err != nil {
+			d.skip(line, err.Error())
+		}
+	}
+}
+
+func (d *decoder) badKey(key *yaml.Node, message string) {
+	if key.Kind != yaml.ScalarNode {
+		d.fail(key.Line, message)
+		return
+	}
+	d.fail(key.Line, message, key.Value)
+}
+
+func (d *decoder) section(n *yaml.Node, v reflect.Value) {
+	fields, written := Fields(v.Type()), entries(n, d.badKey)
+	for _, e := range written {
+		key := e.key.Value
+		if f, ok := fieldNamed(fields, key); ok {
+			d.at(key, e.value, e.key.Line, v.FieldByIndex(f.Index), f.Ratio)
+			continue
+		}
+		if len(d.path) == 0 && (key == "$schema" || strings.HasPrefix(key, "x-")) {
+			continue // for editors, and a place to define anchors
+		}
+		if len(d.faults) == maxFaults {
+			d.unlisted++
+			continue
+		}
+		d.incomplete[d.path.String()] = true
+		meant, hint := d.advise(e, fields)
+		d.fail(e.key.Line, "unknown key; "+hint, key)
+		if meant != "" {
+			d.unread[append(slices.Clone(d.path), meant).String()] = true
+		}
+	}
+}
+
+// advise guesses why a section has an unknown key, and which key was meant.
+func (d *decoder) advise(e entry, fields []Field) (meant, hint string) {
+	key, keys := e.key.Value, keysOf(fields)
+	if name, _, ok := strings.Cut(key, ":"); ok && slices.Contains(keys, name) {
+		return name, "put a space after the colon"
+	}
+	if isNull(e.value) && strings.Trim(key, "0123456789%ms") == "" {
+		return "", "a comma ends a value here, so write 1000 or 0.5, not 1,000 or 0,5"
+	}
+	for _, f := range fields {
+		if suggest.Fold(f.Key) == suggest.Fold(key) {
+			return f.Key, "did you mean " + f.Key + "?"
+		}
+	}
+	homes := homesOf(key, d.top, "the top level")
+	if len(homes) > 0 {
+		hint = "it belongs in " + strings.Join(homes, " or ") + "; "
+	} else if meant, ok := suggest.Nearest(key, keys); ok {
+		return meant, "did you mean " + meant + "?"
+	}
+	return "", hint + "the keys here are " + strings.Join(keys, ", ")
+}
+
+// homesOf names the sections within t, which is called name, that have key.
+func homesOf(key string, t reflect.Type, name string) (homes []string) {
+	for _, f := range Fields(t) {
+		if f.Key == key {
+			homes = append(homes, name)
+		}
+		if inner := Element(f.Type); inner.Kind() == reflect.Struct {
+			name := f.Key
+			if f.Type.Kind() == reflect.Map {
+				name += ".NAME"
+			}
+			homes = append(homes, homesOf(key, inner, name)...)
+		}
+	}
+	return homes
+}
+
+func mismatch(n *yaml.Node, t reflect.Type, ratio bool) string {
+	got := fmt.Sprintf("%q", clip(n.Value, 40))
+	switch n.Kind {
+	case yaml.MappingNode:
+		got = "a section"
+	case yaml.SequenceNode:
+		got = "a list"
+	}
+	want := wanted(t, ratio)
+	if t.Kind() == reflect.Struct {
+		keys := keysOf(Fields(t))
+		want = "a section with keys such as " + strings.Join(keys[:min(3, len(keys))], ", ")
+	}
+	return "must be " + want + ", not " + got
+}
