@@ -1,0 +1,76 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway/spillway/internal/explain"
+	"github.com/spillway/spillway/internal/ruledoc"
+)
+
+func init() { commands = append(commands, newCheckCommand) }
+
+func newCheckCommand() *cobra.Command {
+	var (
+		resource      string
+		strict, quiet bool
+	)
+	checkFile := func(cmd *cobra.Command, path string) error {
+		in, name, err := openInput(cmd, path)
+		if err != nil {
+			return err
+		}
+		defer in.Close()
+		file, err := ruledoc.Read(name, in)
+		if err != nil {
+			return err
+		}
+		switch {
+		case quiet:
+		case resource != "":
+			fmt.Fprint(cmd.OutOrStdout(), explain.Resource(file.Rules, resource))
+		default:
+			fmt.Fprint(cmd.OutOrStdout(), explain.File(file))
+		}
+		warnings := explain.Warnings(file)
+		for _, warning := range warnings {
+			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+		}
+		if strict && len(warnings) > 0 {
+			return fmt.Errorf("%s: has warnings, and --strict is set", name)
+		}
+		return nil
+	}
+	cmd := &cobra.Command{
+		Use:   "check FILE...",
+		Short: "Validate a rule file and say what it means",
+		Long: `Check validates rule files ("-" reads standard input) and says in plain words what
+they do, defaults included. It lists every fault with its line and exits with 1
+if there is any. Rules that are valid but probably not what was meant get a warning.`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			var errs []error
+			for _, path := range paths {
+				errs = append(errs, checkFile(cmd, path))
+			}
+			return errors.Join(errs...)
+		},
+	}
+	cmd.Flags().StringVar(&resource, "resource", "", "show only the rules that apply to this `name`")
+	cmd.Flags().BoolVar(&strict, "strict", false, "exit with 1 on a warning too")
+	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only faults and warnings")
+	return cmd
+}
+
+// openInput opens a file, or standard input for "-", and names it for messages.
+func openInput(cmd *cobra.Command, path string) (in io.ReadCloser, name string, err error) {
+	if path == "-" {
+		return io.NopCloser(cmd.InOrStdin()), "stdin", nil
+	}
+	in, err = os.Open(path)
+	return in, path, err
+}
