@@ -1,0 +1,129 @@
+// Package logread reads a log of calls, in CSV or JSON Lines, as a stream.
+package logread
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/spillway/spillway/admit"
+)
+
+// maxLine is the length of the longest line, in bytes.
+const maxLine = 1 << 20
+
+// A Call is one line of a log.
+type Call struct {
+	Line     int
+	Start    int64 // Unix nanoseconds
+	Took     time.Duration
+	Resource string
+	Caller   string
+	Keys     []Key
+	Weight   int32 // 0 if not given
+	Outcome  admit.Outcome
+	Priority admit.Priority
+	Inbound  bool
+	// Refused marks a call that never ran, so has no duration and no outcome.
+	Refused bool
+}
+
+// A Key is the value that a call has for one of its keys.
+type Key struct{ Name, Value string }
+
+// Options say what a log's own column names do not.
+type Options struct {
+	// Columns maps a role, such as "time" or "key.user", to a column's name.
+	Columns map[string]string
+	// Keys names the keys that rules count by. A column of that name holds one.
+	Keys []string
+	// Resource is the resource of every call, whatever the log says.
+	Resource string
+	// TimeFormat is a Go layout, or the unit of times that are numbers.
+	TimeFormat string
+	// DurationUnit is the unit of durations that are bare numbers.
+	DurationUnit string
+	// Decimal is the decimal mark, "." or ",", for numbers such as 1,234.
+	Decimal string
+}
+
+// A LineError is a line that is no call. Reading can go on after it.
+type LineError struct {
+	Line int
+	Err  error
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *LineError) Unwrap() error { return e.Err }
+
+// A Reader reads the calls of one log, in the order of its lines.
+type Reader struct {
+	rows    rows
+	columns *columns
+	values  values
+}
+
+// rows is a file format.
+type rows interface {
+	// next fills r with the cells of the next line that is not blank.
+	next(r *row) error
+}
+
+// NewReader reads as far as it must to find the log's format and columns.
+func NewReader(in io.Reader, opts Options) (*Reader, error) {
+	columns, err := newColumns(opts)
+	if err != nil {
+		return nil, err
+	}
+	values, err := newValues(opts)
+	if err != nil {
+		return nil, err
+	}
+	text := bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), maxLine)
+	head, err := text.Peek(64 << 10)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	r := &Reader{columns: columns, values: values}
+	switch head = bytes.TrimSpace(head); {
+	case len(head) == 0:
+		return nil, errors.New("the log is empty")
+	case bytes.IndexByte(head[:min(len(head), 256)], 0) >= 0:
+		return nil, errors.New("not CSV or JSON Lines text; unpack it, or export it as CSV in UTF-8")
+	case head[0] == '{':
+		r.rows = &jsonRows{text: text, columns: columns}
+	case head[0] == '[' && bytes.HasPrefix(bytes.TrimSpace(head[1:]), []byte("{")):
+		return nil, errors.New("a JSON array, where one object to a line is needed; jq -c '.[]' converts it")
+	default:
+		r.rows, err = newCSVRows(text, columns)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+// Next returns the next call, or io.EOF, or a *LineError, or an error that ends
+// the reading.
+func (r *Reader) Next() (Call, error) {
+	line := &r.values.row
+	clear(line.cells[:])
+	line.keys = nil
+	if err := r.rows.next(line); err != nil {
+		return Call{}, err
+	}
+	call, err := r.values.call()
+	if err != nil {
+		return Call{}, &LineError{line.number, err}
+	}
+	return call, nil
+}
+
+// Columns returns the name of the column that each role was first read from.
+func (r *Reader) Columns() map[string]string { return r.values.used() }

@@ -1,0 +1,215 @@
+package logread
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spillway/spillway/admit"
+	"github.com/spillway/spillway/internal/check"
+)
+
+// values makes calls of rows.
+type values struct {
+	row      row
+	resource string
+	times    times
+	numbers  numbers
+	unit     time.Duration // of bare durations, if the user gave it
+	names    map[string]string
+	first    [roleKey]*column
+}
+
+func newValues(opts Options) (values, error) {
+	v := values{resource: opts.Resource, unit: units[opts.DurationUnit], names: map[string]string{}}
+	v.numbers.decimal = opts.Decimal
+	if v.times.unit = units[opts.TimeFormat]; v.times.unit == 0 {
+		v.times.layout = opts.TimeFormat
+	}
+	switch {
+	case opts.DurationUnit != "" && v.unit == 0:
+		return v, fmt.Errorf("--duration-unit must be ns, us, ms or s, not %q", opts.DurationUnit)
+	case opts.Decimal != "" && opts.Decimal != "." && opts.Decimal != ",":
+		return v, fmt.Errorf(`--decimal must be "." or ",", not %q`, opts.Decimal)
+	}
+	return v, nil
+}
+
+func (v *values) used() map[string]string {
+	used := map[string]string{}
+	for r, col := range v.first {
+		if col != nil {
+			used[names[r][0]] = col.name
+		}
+	}
+	return used
+}
+
+// read calls parse with the cell that has role r, and reports whether that has
+// any text. It keeps the first error in *err, under the column's name.
+func (v *values) read(r role, err *error, parse func(cell) error) bool {
+	c := v.row.cells[r]
+	if c.text == "" {
+		return false
+	}
+	if v.first[r] == nil {
+		v.first[r] = c.column
+	}
+	if e := parse(c); e != nil && *err == nil {
+		*err = fmt.Errorf("%s %.60q: %w", c.name, c.text, e)
+	}
+	return true
+}
+
+func (v *values) call() (call Call, err error) {
+	call = Call{Line: v.row.number, Keys: v.row.keys, Resource: v.resource, Refused: v.row.refused()}
+	var end int64
+	hasStart := v.read(roleTime, &err, func(c cell) (e error) { call.Start, e = v.times.parse(c); return e })
+	hasTook := v.read(roleDuration, &err, func(c cell) (e error) { call.Took, e = v.duration(c); return e })
+	hasEnd := (!hasStart || !hasTook) && v.read(roleEnd, &err, func(c cell) (e error) { end, e = v.times.parse(c); return e })
+	hasResource := v.resource != "" || v.read(roleResource, &err, func(c cell) (e error) { call.Resource, e = v.name(c.text); return e })
+	hasOutcome := call.Refused
+	for r := roleOutcome; r <= roleGRPCStatus && !hasOutcome; r++ {
+		hasOutcome = v.read(r, &err, func(c cell) (e error) { call.Outcome, e = outcomeOf(c); return e })
+	}
+	v.read(roleCaller, &err, func(c cell) (e error) { call.Caller, e = v.name(c.text); return e })
+	v.read(rolePriority, &err, func(c cell) error { return call.Priority.UnmarshalText([]byte(c.text)) })
+	v.read(roleInbound, &err, func(c cell) (e error) { call.Inbound, e = truthOf(c.text); return e })
+	v.read(roleWeight, &err, func(c cell) (e error) { call.Weight, e = weightOf(c.text); return e })
+	switch {
+	case err != nil:
+		return call, err
+	case !hasStart && !hasEnd:
+		return call, errors.New("the time is empty")
+	case !hasResource:
+		return call, errors.New("the resource is empty")
+	case !hasOutcome:
+		return call, errors.New("the outcome or status is empty")
+	case !hasStart && (hasTook || call.Refused):
+		call.Start = end - int64(call.Took)
+	case hasStart && hasEnd:
+		if call.Took = time.Duration(end - call.Start); call.Took < 0 || call.Took > check.MaxDuration {
+			return call, errors.New("the end is before the start, or over a year after it")
+		}
+	case !hasTook && !call.Refused:
+		return call, errors.New("the duration is empty")
+	}
+	return call, nil
+}
+
+// name returns a copy of text that calls share, so that none holds on to its line.
+func (v *values) name(text string) (string, error) {
+	const maxShared, maxName = 20_000, 1024
+	if name, ok := v.names[text]; ok {
+		return name, nil
+	}
+	switch {
+	case len(text) > maxName:
+		return "", errors.New("longer than 1024 bytes")
+	case !utf8.ValidString(text):
+		return "", errors.New("not UTF-8; save the log as UTF-8")
+	}
+	name := strings.Clone(text)
+	if len(v.names) < maxShared {
+		v.names[name] = name
+	}
+	return name, nil
+}
+
+func (v *values) duration(c cell) (d time.Duration, err error) {
+	cut := strings.LastIndexAny(c.text, "0123456789") + 1
+	digits, suffix := c.text[:cut], strings.ToLower(strings.TrimSpace(c.text[cut:]))
+	switch unit := units[suffix]; {
+	case suffix == "":
+		d, err = v.numbers.scaled(digits, cmp.Or(v.unit, c.unit))
+	case unit != 0 && !strings.ContainsAny(digits, "hm"):
+		d, err = v.numbers.scaled(digits, unit)
+	default: // 2m, 1m30s
+		if d, err = time.ParseDuration(c.text); err != nil {
+			err = errors.New("not a duration such as 120ms or 1.5s")
+		}
+	}
+	if err == nil && (d < 0 || d > check.MaxDuration) {
+		err = errRange
+	}
+	return d, err
+}
+
+func weightOf(text string) (int32, error) {
+	n, err := strconv.ParseInt(strings.TrimSuffix(text, ".0"), 10, 32)
+	if err != nil || n < 1 {
+		return 0, errors.New("not a whole number of 1 or more")
+	}
+	return int32(n), nil
+}
+
+func truthOf(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "1":
+		return true, nil
+	case "false", "no", "0":
+		return false, nil
+	}
+	return false, errors.New("not true or false")
+}
+
+// outcomes holds the words for an outcome, and gRPC's codes by the default
+// classification, folded.
+var outcomes = map[string]admit.Outcome{
+	"success": admit.Success, "succeeded": admit.Success, "ok": admit.Success,
+	"failure": admit.Failure, "failed": admit.Failure, "fail": admit.Failure, "error": admit.Failure, "timeout": admit.Failure,
+	"ignored": admit.Ignored, "canceled": admit.Ignored, "cancelled": admit.Ignored, //nolint:misspell // gRPC's spelling
+
+	"unknown": admit.Failure, "deadlineexceeded": admit.Failure, "internal": admit.Failure, "unavailable": admit.Failure, "dataloss": admit.Failure,
+	"invalidargument": admit.Success, "notfound": admit.Success, "alreadyexists": admit.Success, "permissiondenied": admit.Success,
+	"resourceexhausted": admit.Success, "failedprecondition": admit.Success, "aborted": admit.Success, "outofrange": admit.Success,
+	"unimplemented": admit.Success, "unauthenticated": admit.Success,
+}
+
+func outcomeOf(c cell) (admit.Outcome, error) {
+	if c.role == roleSuccess {
+		ok, err := truthOf(c.text)
+		if ok {
+			return admit.Success, err
+		}
+		return admit.Failure, err
+	}
+	if c.text[0] > '9' {
+		if outcome, ok := outcomes[strings.ReplaceAll(strings.ToLower(c.text), "_", "")]; ok {
+			return outcome, nil
+		}
+	}
+	digits, _, _ := strings.Cut(c.text, " ") // "503 Service Unavailable"
+	code, err := strconv.Atoi(strings.TrimSuffix(digits, ".0"))
+	isGRPC := code >= 0 && code <= 16
+	switch {
+	case err != nil:
+	case c.role == roleGRPCStatus && isGRPC:
+		return grpcOutcome(code), nil
+	case c.role == roleGRPCStatus:
+		return 0, errors.New("not a gRPC code")
+	case code == 499: // nginx's, for a client that left
+		return admit.Ignored, nil
+	case code >= 100 && code < 500:
+		return admit.Success, nil
+	case code >= 500 && code < 600, code == 0 && c.role == roleHTTPStatus: // 0 is no answer at all
+		return admit.Failure, nil
+	case isGRPC && c.role != roleHTTPStatus:
+		return 0, fmt.Errorf("could be a gRPC code, or HTTP with no answer; say which with --column grpc_status=%s or http_status=%[1]s", c.name)
+	}
+	return 0, errors.New("not success, failure, ignored, an HTTP status or a gRPC code")
+}
+
+func grpcOutcome(code int) admit.Outcome {
+	switch code {
+	case 1:
+		return admit.Ignored
+	case 2, 4, 13, 14, 15:
+		return admit.Failure
+	}
+	return admit.Success
+}

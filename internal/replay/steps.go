@@ -1,0 +1,201 @@
+package replay
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/check"
+)
+
+// stepsEpoch is the time of at_ms 0. It is a whole hour.
+var stepsEpoch = time.UnixMilli(1_700_002_800_000).UTC()
+
+// A step is one line of input. Other members are passed over, so that a trace
+// with its expected answers can be given as it is.
+type step struct {
+	AtMS    *float64        `json:"at_ms"`
+	Op      string          `json:"op"`
+	ID      json.RawMessage `json:"id"`
+	Outcome string          `json:"outcome"`
+}
+
+// A Decision is the answer to one step.
+type Decision struct {
+	// Allowed is set for an acquire.
+	Allowed *bool `json:"allowed,omitempty"`
+	// WaitMS is set for an allowed acquire: how long it waited, rounded down.
+	WaitMS *int64 `json:"wait_ms,omitempty"`
+	// WaitNS is the exact wait, if that is not a whole number of milliseconds.
+	WaitNS int64 `json:"wait_ns,omitempty"`
+	// State is that of the resource's breakers after the step.
+	State string `json:"state"`
+	// Reason is the kind of rule that refused.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Steps reads steps, one JSON object to a line, and writes a Decision for each.
+// A step either acquires a permit for the resource or finishes an earlier one.
+func Steps(rules spillway.Rules, resource string, in io.Reader, out io.Writer) error {
+	w, err := newWorld(stepsEpoch, spillway.Config{Rules: rules}, nil)
+	if err != nil {
+		return err
+	}
+	defer w.close()
+	buffered := bufio.NewWriter(out)
+	s := stepper{world: w, resource: w.guard.Resource(resource), calls: map[string]*steppedCall{}, out: json.NewEncoder(buffered)}
+	lines := bufio.NewScanner(flushFirst{transform.NewReader(in, unicode.BOMOverride(transform.Nop)), buffered})
+	number := 1
+	for ; lines.Scan(); number++ {
+		if err := s.take(lines.Bytes()); err != nil {
+			return errors.Join(fmt.Errorf("line %d: %w", number, err), buffered.Flush())
+		}
+		if err := s.write(); err != nil {
+			return err
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return fmt.Errorf("line %d: %w", number, err)
+	}
+	for w.parked > 0 && w.step(never) {
+	}
+	return errors.Join(s.write(), buffered.Flush())
+}
+
+// flushFirst sends the answers so far before it reads, for a program that waits
+// for each before it writes the next step.
+type flushFirst struct {
+	in  io.Reader
+	out *bufio.Writer
+}
+
+func (f flushFirst) Read(p []byte) (int, error) {
+	if err := f.out.Flush(); err != nil {
+		return 0, err
+	}
+	return f.in.Read(p)
+}
+
+type stepper struct {
+	*world
+	resource *spillway.Resource
+	calls    map[string]*steppedCall // by id, until they finish
+	unsent   []*answer               // the first may still be waiting
+	out      *json.Encoder
+}
+
+type answer struct {
+	Decision
+	known bool
+}
+
+type steppedCall struct {
+	permit  *spillway.Permit  // once admitted
+	outcome *spillway.Outcome // once finished, which may be sooner
+}
+
+func (s *stepper) take(line []byte) error {
+	if len(bytes.TrimSpace(line)) == 0 {
+		return nil
+	}
+	var st step
+	if err := json.Unmarshal(line, &st); err != nil {
+		return fmt.Errorf("not a step: %w", err)
+	}
+	if st.AtMS == nil || *st.AtMS < 0 || *st.AtMS > float64(check.MaxDuration.Milliseconds()) {
+		return errors.New("a step needs at_ms, from 0 to a year")
+	}
+	at := time.Duration(math.Round(*st.AtMS * float64(time.Millisecond)))
+	if at < s.now() {
+		return fmt.Errorf("at_ms %v is before the step above", *st.AtMS)
+	}
+	s.advance(at)
+	a := &answer{}
+	switch st.Op {
+	case "acquire":
+		s.acquire(string(st.ID), a)
+	case "finish":
+		if err := s.finish(st); err != nil {
+			return err
+		}
+		a.known = true
+	default:
+		return fmt.Errorf("op must be acquire or finish, not %.40q", st.Op)
+	}
+	a.State = s.resource.Snapshot().State.String()
+	s.unsent = append(s.unsent, a)
+	return nil
+}
+
+func (s *stepper) acquire(id string, a *answer) {
+	call, arrived := &steppedCall{}, s.now()
+	s.calls[id] = call
+	decided := func(permit spillway.Permit, err error) {
+		a.known, a.Allowed = true, new(err == nil)
+		if err != nil {
+			a.Reason = reasonOf(err)
+			return
+		}
+		wait := s.now() - arrived
+		if a.WaitMS = new(wait.Milliseconds()); wait%time.Millisecond != 0 {
+			a.WaitNS = wait.Nanoseconds()
+		}
+		call.permit = &permit
+		if call.outcome != nil {
+			permit.Finish(*call.outcome)
+		}
+	}
+	expired := func(permit spillway.Permit) { permit.Finish(spillway.Failure) }
+	s.arrive(arrival{ctx: context.Background(), resource: s.resource, decided: decided, expired: expired})
+}
+
+// finish ends a call. If that was refused, as it may not have been where the
+// steps were recorded, nothing happens.
+func (s *stepper) finish(st step) error {
+	call := s.calls[string(st.ID)]
+	if call == nil {
+		return fmt.Errorf("no unfinished acquire has the id %.40s", st.ID)
+	}
+	for _, outcome := range []spillway.Outcome{spillway.Success, spillway.Failure, spillway.Ignored} {
+		if st.Outcome == outcome.String() {
+			call.outcome = &outcome
+		}
+	}
+	if call.outcome == nil {
+		return fmt.Errorf("outcome must be success, failure or ignored, not %.40q", st.Outcome)
+	}
+	delete(s.calls, string(st.ID))
+	if call.permit != nil {
+		call.permit.Finish(*call.outcome)
+		s.settle()
+	}
+	return nil
+}
+
+func (s *stepper) write() error {
+	for ; len(s.unsent) > 0 && s.unsent[0].known; s.unsent = s.unsent[1:] {
+		if err := s.out.Encode(s.unsent[0].Decision); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reasonOf names the cause of an error from Enter, which is a refusal unless the
+// deadline passed during a wait.
+func reasonOf(err error) string {
+	if refusal, ok := errors.AsType[*spillway.Rejection](err); ok {
+		return refusal.Reason.String()
+	}
+	return "deadline"
+}
