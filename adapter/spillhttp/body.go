@@ -1,0 +1,149 @@
+package spillhttp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillway/spillway"
+)
+
+// An unwanted reply is read within these bounds, so that its connection can be
+// used again. Beyond them a new connection is cheaper.
+const (
+	drainBytes = 64 << 10
+	drainTime  = 100 * time.Millisecond
+)
+
+// A body is a reply's body, and finishes the attempt when it ends.
+type body struct {
+	inner   io.ReadCloser
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	permit  spillway.Permit
+	outcome spillway.Outcome // unless the body breaks
+	stream  bool             // silence is normal, and the caller is the one to end it
+	timeout time.Duration    // for each read; 0 for none
+	timer   *time.Timer
+	unwatch func() bool
+	reading atomic.Bool
+	closed  atomic.Bool
+}
+
+// watch hands the attempt over to reply's body.
+func watch(ctx context.Context, cancel context.CancelCauseFunc, reply *http.Response, permit spillway.Permit, outcome spillway.Outcome) {
+	b := &body{inner: reply.Body, ctx: ctx, cancel: cancel, permit: permit, outcome: outcome, stream: isStream(reply)}
+	if reply.Body == nil || reply.Body == http.NoBody {
+		b.finish(nil)
+		return
+	}
+	if conn, ok := reply.Body.(io.ReadWriteCloser); ok && reply.StatusCode == http.StatusSwitchingProtocols {
+		reply.Body = upgraded{conn, b}
+		return
+	}
+	if !b.stream {
+		b.timeout = permit.Timeout()
+	}
+	// Cancelling frees the connection without a Close, so it must free the slot too.
+	b.unwatch = context.AfterFunc(ctx, func() {
+		if b.reading.Load() {
+			b.finish(context.Cause(ctx))
+		} else {
+			b.finish(nil)
+		}
+	})
+	reply.Body = b
+}
+
+func isStream(reply *http.Response) bool {
+	kind := strings.ToLower(reply.Header.Get("Content-Type"))
+	return strings.HasPrefix(kind, "text/event-stream") || strings.HasPrefix(kind, "application/grpc") ||
+		strings.HasPrefix(kind, "multipart/x-mixed-replace")
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	b.reading.Store(true)
+	defer b.reading.Store(false)
+	if b.timeout > 0 {
+		if b.timer == nil {
+			b.timer = time.AfterFunc(b.timeout, b.stalled)
+		} else {
+			b.timer.Reset(b.timeout)
+		}
+		defer b.timer.Stop()
+	}
+	n, err := b.inner.Read(p)
+	switch {
+	case err == nil:
+	case err == io.EOF:
+		b.end(nil)
+	default:
+		if cause := context.Cause(b.ctx); errors.Is(cause, spillway.ErrTimeout) {
+			err = timeoutError{cause} // HTTP/2 says only that it was cancelled
+		}
+		b.end(err)
+	}
+	return n, err
+}
+
+func (b *body) stalled() {
+	b.cancel(fmt.Errorf("no more of the reply came for %v: %w", b.timeout, spillway.ErrTimeout))
+}
+
+func (b *body) Close() error {
+	b.closed.Store(true)
+	defer b.end(nil)
+	return b.inner.Close()
+}
+
+func (b *body) end(err error) {
+	b.unwatch()
+	b.finish(err)
+}
+
+// finish ends the attempt. Err is what broke the body, if anything did.
+func (b *body) finish(err error) {
+	defer b.cancel(nil)
+	if err == nil || b.closed.Load() || b.stream && b.ctx.Err() != nil {
+		b.permit.Finish(b.outcome)
+		return
+	}
+	_ = b.permit.Done(err) // the reader has err already
+}
+
+// discard disposes of a reply that the caller will not see.
+func discard(reply *http.Response) {
+	if reply == nil || reply.Body == nil {
+		return
+	}
+	defer reply.Body.Close()
+	if b, ok := reply.Body.(*body); ok && !b.stream && reply.ContentLength <= drainBytes {
+		defer time.AfterFunc(drainTime, func() { b.cancel(nil) }).Stop()
+		_, _ = io.CopyN(io.Discard, b.inner, drainBytes+1) // on an error the connection is dropped
+	}
+}
+
+// An upgraded is the connection that a 101 reply hands over. It outlives the
+// request's context, and holds its slot until it is closed.
+type upgraded struct {
+	io.ReadWriteCloser
+	body *body
+}
+
+func (u upgraded) Close() error {
+	defer u.body.finish(nil)
+	return u.ReadWriteCloser.Close()
+}
+
+// CloseWrite lets a reverse proxy pass on a half close.
+func (u upgraded) CloseWrite() error {
+	if conn, ok := u.ReadWriteCloser.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return http.ErrNotSupported
+}

@@ -1,0 +1,153 @@
+package spillhttp
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"reflect"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/exempt"
+)
+
+// inbound is the resource of a request that nothing names.
+const inbound = "inbound"
+
+var errPanic = errors.New("the handler panicked")
+
+// Middleware protects a handler: each request passes g's overload shedder and
+// the rules of its resource, or gets the reply of [Refuse].
+//
+// A resource is named by route pattern, such as "GET /items/{id}", and never by
+// raw path. The pattern is that of the wrapped [http.ServeMux], else a name in
+// the rules that reads as a ServeMux pattern and matches, else that of
+// [WithName], else the request's own Pattern, else "inbound". A rule need not
+// spell a route as the mux does: one for "GET /healthz" takes those requests
+// from a mux's "/healthz" or "/".
+//
+// A timeout rule ends the request's context, and if the handler then returns
+// having written nothing, the reply is 504. The timeout is lifted once the
+// handler flushes, hijacks or has written 64 KiB.
+//
+// The result is cheap to apply, so a framework may do that for each request.
+func Middleware(g *spillway.Guard, opts ...Option) func(http.Handler) http.Handler {
+	s := &server{guard: g, options: newOptions(opts)}
+	s.table.Store(&routeTable{})
+	return func(next http.Handler) http.Handler {
+		mux, _ := next.(*http.ServeMux)
+		return &handler{s, next, mux}
+	}
+}
+
+// A server is what the handlers of one Middleware share.
+type server struct {
+	options
+	guard    *spillway.Guard
+	table    atomic.Pointer[routeTable]
+	building sync.Mutex
+}
+
+func (s *server) routes() *routeTable {
+	if t := s.table.Load(); t.generation == s.guard.Generation() {
+		return t
+	}
+	s.building.Lock()
+	defer s.building.Unlock()
+	if generation := s.guard.Generation(); s.table.Load().generation != generation {
+		s.table.Store(newRouteTable(s.guard.Rules(), generation))
+	}
+	return s.table.Load()
+}
+
+type handler struct {
+	*server
+	next http.Handler
+	mux  *http.ServeMux // next, if it is one
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	next, pattern := h.lookUp(r)
+	resource, isExempt := h.resource(r, pattern)
+	ctx := r.Context()
+	for _, header := range h.trusted {
+		if values := r.Header[header.name]; len(values) > 0 {
+			ctx = header.set(ctx, values[0])
+		}
+	}
+	if isExempt {
+		ctx = exempt.Mark(ctx)
+	}
+	permit, err := resource.Enter(ctx, spillway.Inbound(), spillway.Streaming())
+	if err != nil {
+		h.turnAway(w, r, err)
+		return
+	}
+
+	watched := &writer{ResponseWriter: w, classify: h.classify, request: r, permit: permit}
+	inner, result := withContext(r, permit.Context()), errPanic
+	defer func() {
+		watched.finish(result)
+		if inner != r {
+			r.MultipartForm = inner.MultipartForm // the server removes the files of r's
+		}
+	}()
+	next.ServeHTTP(watched.forHandler(), inner)
+	result = nil
+}
+
+// lookUp asks the wrapped mux for r's pattern, and returns the handler to call.
+// That is the route's own, to save a second lookup, unless the mux has more to
+// do: only it can fill in path values.
+func (h *handler) lookUp(r *http.Request) (next http.Handler, pattern string) {
+	// For CONNECT a mux may give the raw path as the pattern.
+	if h.mux == nil || r.Method == http.MethodConnect || r.RequestURI == "*" {
+		return h.next, ""
+	}
+	next, pattern = h.mux.Handler(r)
+	if r.Pattern != "" || strings.IndexByte(pattern, '{') >= 0 {
+		next = h.mux
+	}
+	r.Pattern = pattern // as the mux would, for the handler and for middleware further out
+	return next, pattern
+}
+
+// resource returns r's resource, and whether the rules list its route as exempt.
+func (h *handler) resource(r *http.Request, pattern string) (*spillway.Resource, bool) {
+	route := h.routes().match(r)
+	name := pattern
+	if name == "" {
+		name = h.name(r)
+	}
+	if name == "" {
+		name = r.Pattern
+	}
+	switch {
+	case route != nil && (route.name == name || !route.yields(name, h.mux)):
+		return h.guard.Dynamic(route.name), route.exempt
+	case name == "":
+		return h.guard.Resource(inbound), false
+	case name == pattern:
+		return h.guard.Resource(name), false
+	}
+	return h.guard.Dynamic(name), false
+}
+
+func (h *handler) turnAway(w http.ResponseWriter, r *http.Request, err error) {
+	if refusal, ok := errors.AsType[*spillway.Rejection](err); ok {
+		h.refuse(w, r, refusal)
+		return
+	}
+	// The request's context has ended, which does not always mean that nobody listens.
+	http.Error(w, http.StatusText(http.StatusServiceUnavailable), http.StatusServiceUnavailable)
+}
+
+// withContext copies r only if it must.
+func withContext(r *http.Request, ctx context.Context) *http.Request { //nolint:revive // the order of Request.WithContext
+	if reflect.ValueOf(ctx).Comparable() && ctx == r.Context() {
+		return r
+	}
+	return r.WithContext(ctx)
+}

@@ -1,0 +1,126 @@
+// Package spillhttp puts a [spillway.Guard] in the path of net/http: [Middleware]
+// for the requests that a server takes, and [Transport] for those a client makes.
+//
+// A 5xx status, a transport error and a handler's panic are failures. Any other
+// answer is a success. Streams, WebSockets and HTTP/2 work as they do without it.
+package spillhttp
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/wire"
+)
+
+// PriorityHeader is the header in which [SendPriority] puts a call's priority:
+// background, low, normal or critical.
+const PriorityHeader = wire.PriorityHeader
+
+// An Option changes how [Middleware] or [Transport] works. Each ignores the
+// options that are for the other.
+type Option func(*options)
+
+type options struct {
+	name         func(*http.Request) string
+	classify     func(*http.Request, int) spillway.Outcome
+	refuse       func(http.ResponseWriter, *http.Request, *spillway.Rejection)
+	trusted      []trustedHeader
+	sendPriority bool
+	repeatable   func(*http.Request) bool
+}
+
+// A trustedHeader carries a request header's value into the call's context.
+type trustedHeader struct {
+	name string
+	set  func(ctx context.Context, value string) context.Context
+}
+
+func newOptions(opts []Option) options {
+	o := options{
+		name:       func(*http.Request) string { return "" },
+		classify:   classify,
+		refuse:     Refuse,
+		repeatable: idempotent,
+	}
+	for _, opt := range opts {
+		opt(&o)
+	}
+	return o
+}
+
+func classify(_ *http.Request, status int) spillway.Outcome {
+	if status >= http.StatusInternalServerError {
+		return spillway.Failure
+	}
+	return spillway.Success
+}
+
+// WithName names each request's resource: in Middleware, where no route pattern
+// does, and in Transport in place of the host. The empty name means the default.
+// Return one of a few names, never a raw path.
+func WithName(name func(*http.Request) string) Option {
+	return func(o *options) { o.name = name }
+}
+
+// WithClassifier decides how a reply with this status counts. By default 500 and
+// above are failures. Transport may retry the failures.
+func WithClassifier(classify func(r *http.Request, status int) spillway.Outcome) Option {
+	return func(o *options) { o.classify = classify }
+}
+
+// WithRefusal replaces [Refuse] as Middleware's reply to a refused request.
+func WithRefusal(reply func(http.ResponseWriter, *http.Request, *spillway.Rejection)) Option {
+	return func(o *options) { o.refuse = reply }
+}
+
+// TrustPriority makes Middleware take a request's priority from header, usually
+// [PriorityHeader]. Trust only a header that outside clients cannot set.
+func TrustPriority(header string) Option {
+	return trust(header, func(ctx context.Context, value string) context.Context {
+		if p, ok := wire.ParsePriority(value); ok {
+			return spillway.WithPriority(ctx, p)
+		}
+		return ctx
+	})
+}
+
+// TrustCaller makes Middleware take the caller, for caller rules, from header.
+// Trust only a header that outside clients cannot set.
+func TrustCaller(header string) Option { return trust(header, spillway.WithCaller) }
+
+// TrustKey makes Middleware take the value of the named key, for per-key rules,
+// from header. It may be given once for each key.
+func TrustKey(name, header string) Option {
+	return trust(header, func(ctx context.Context, value string) context.Context {
+		return spillway.WithKey(ctx, name, value)
+	})
+}
+
+func trust(header string, set func(context.Context, string) context.Context) Option {
+	return func(o *options) {
+		o.trusted = append(o.trusted, trustedHeader{http.CanonicalHeaderKey(header), set})
+	}
+}
+
+// SendPriority makes Transport send the priority of each request's context in
+// [PriorityHeader], so that the next service can shed in the same order.
+func SendPriority() Option { return func(o *options) { o.sendPriority = true } }
+
+// WithRepeatable decides which requests Transport may retry or hedge. By default
+// it is GET, HEAD, OPTIONS, TRACE, PUT and DELETE, and any request with an
+// Idempotency-Key or X-Idempotency-Key header. Whatever it says, a request that
+// has a body and no GetBody is sent once.
+func WithRepeatable(repeatable func(*http.Request) bool) Option {
+	return func(o *options) { o.repeatable = repeatable }
+}
+
+func idempotent(r *http.Request) bool {
+	switch r.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+		return true
+	}
+	_, standard := r.Header["Idempotency-Key"]
+	_, older := r.Header["X-Idempotency-Key"]
+	return standard || older
+}

@@ -1,0 +1,160 @@
+package spillhttp
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/spillway/spillway"
+)
+
+// A routeTable matches requests to the names in the rules that read as ServeMux
+// patterns, so that a rule for "GET /search" holds whatever the router is.
+type routeTable struct {
+	generation uint64
+	// muxes is usually one. Patterns that overlap with neither more specific
+	// cannot share a ServeMux, so the later goes to the next.
+	muxes  []*http.ServeMux
+	routes map[string]*route // by ServeMux pattern
+}
+
+// A route is a name in the rules that reads as a pattern.
+type route struct {
+	name   string
+	exempt bool
+	prefix string        // what comes before a final "*", if the name ends in one
+	sample *http.Request // a request for the route, to ask the application's mux about
+}
+
+// anything is registered so that a miss costs a ServeMux no more than a hit.
+const anything = "/"
+
+func newRouteTable(rules spillway.Rules, generation uint64) *routeTable {
+	t := &routeTable{generation: generation, routes: map[string]*route{}}
+	if rules.Overload != nil {
+		for _, name := range rules.Overload.Exempt {
+			t.add(name, true)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(rules.Resources)) {
+		t.add(name, false)
+	}
+	return t
+}
+
+func (t *routeTable) add(name string, exempt bool) {
+	pattern, starred := strings.CutSuffix(name, "*")
+	if !strings.Contains(pattern, "/") || strings.Contains(pattern, "*") || starred && !strings.HasSuffix(pattern, "/") ||
+		t.routes[pattern] != nil || !register(http.NewServeMux(), pattern) {
+		return
+	}
+	method, host, path := splitPattern(pattern)
+	r := &route{name: name, exempt: exempt, sample: &http.Request{Method: cmp.Or(method, http.MethodGet), Host: host, URL: &url.URL{Path: trimRest(path)}}}
+	if starred {
+		r.prefix = pattern
+	}
+	if method == "" && host == "" && trimRest(path) == anything && path != "/{$}" {
+		t.routes[anything] = r // every mux has it already
+		return
+	}
+	t.routes[pattern] = r
+	for _, mux := range t.muxes {
+		if register(mux, pattern) {
+			return
+		}
+	}
+	mux := http.NewServeMux()
+	register(mux, anything)
+	register(mux, pattern)
+	t.muxes = append(t.muxes, mux)
+}
+
+// register reports whether mux took pattern. It has no way to say no but to panic.
+func register(mux *http.ServeMux, pattern string) (ok bool) {
+	defer func() { ok = recover() == nil }()
+	mux.Handle(pattern, matched{})
+	return true
+}
+
+// matched is the handler of every route, to tell a match from a mux's redirect.
+type matched struct{ http.Handler }
+
+// match returns the most specific route for r, or nil.
+func (t *routeTable) match(r *http.Request) *route {
+	if r.Method == http.MethodConnect { // it has no path to match
+		return nil
+	}
+	for _, mux := range t.muxes {
+		h, pattern := mux.Handler(r)
+		if pattern == anything || pattern == "" {
+			continue
+		}
+		// A path such as /search/../healthz is held to the limits of its clean
+		// form, but gets no exemption: the application may read it otherwise.
+		if _, exact := h.(matched); exact || !t.routes[pattern].exempt {
+			return t.routes[pattern]
+		}
+	}
+	return t.routes[anything]
+}
+
+// yields reports whether the router's own name for a request that matches r is
+// the better one. Mux is the router if that is a ServeMux.
+func (r *route) yields(routed string, mux *http.ServeMux) bool {
+	switch {
+	case routed == "":
+		return false
+	case r.prefix != "": // the rule reaches that name too, which then has state of its own
+		return strings.HasPrefix(routed, r.prefix)
+	case samePath(routed, r.name):
+		return false
+	case r.sample.URL.Path == "/": // meant for the home page, not for every route
+		return true
+	case mux != nil: // a rule for one of the mux's routes leaves the narrower ones alone
+		_, own := mux.Handler(r.sample)
+		return samePath(own, r.name)
+	}
+	return false
+}
+
+// splitPattern takes "[METHOD ][HOST]/[PATH]" apart.
+func splitPattern(pattern string) (method, host, path string) {
+	slash := strings.IndexByte(pattern, '/')
+	if slash < 0 {
+		return "", "", ""
+	}
+	host, path = pattern[:slash], pattern[slash:]
+	if space := strings.LastIndexAny(host, " \t"); space >= 0 {
+		method, host = strings.TrimSpace(host[:space]), host[space+1:]
+	}
+	return method, host, path
+}
+
+// trimRest drops a final "{$}" or "{name...}" from a pattern's path.
+func trimRest(path string) string {
+	if strings.HasSuffix(path, "{$}") || strings.HasSuffix(path, "...}") {
+		return path[:strings.LastIndexByte(path, '/')+1]
+	}
+	return path
+}
+
+// samePath reports whether two patterns have one path, whatever their methods
+// and the names of their wildcards.
+func samePath(a, b string) bool {
+	_, _, a = splitPattern(a)
+	_, _, b = splitPattern(b)
+	a, b = trimRest(a), trimRest(b)
+	for a != b {
+		segmentA, restA, moreA := strings.Cut(a, "/")
+		segmentB, restB, moreB := strings.Cut(b, "/")
+		wildcards := strings.HasPrefix(segmentA, "{") && strings.HasPrefix(segmentB, "{")
+		if moreA != moreB || segmentA != segmentB && !wildcards {
+			return false
+		}
+		a, b = restA, restB
+	}
+	return true
+}

@@ -1,0 +1,164 @@
+package spillhttp
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+
+	"github.com/spillway/spillway"
+)
+
+// download is the size at which a reply counts as under way. Beyond it, the time
+// that a handler takes says more about the client's link than about the server.
+const download = 64 << 10
+
+// A writer watches a handler's reply, to learn its status and whether it has
+// become a stream.
+type writer struct {
+	http.ResponseWriter
+	classify func(*http.Request, int) spillway.Outcome
+	request  *http.Request
+	permit   spillway.Permit
+	status   int // 0 until the final status is written
+	written  int64
+	answered bool
+}
+
+// A hijacker is a writer on a connection that can be taken over. Handlers find
+// that out by a type assertion, so only such writers may have the method.
+type hijacker struct{ *writer }
+
+func (w *writer) forHandler() http.ResponseWriter {
+	if _, ok := w.ResponseWriter.(http.Hijacker); ok {
+		return hijacker{w}
+	}
+	return w
+}
+
+// Unwrap lets an [http.ResponseController] reach the connection.
+func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *writer) WriteHeader(status int) {
+	w.ResponseWriter.WriteHeader(status)
+	if w.status == 0 && (status >= http.StatusOK || status == http.StatusSwitchingProtocols) {
+		w.status = status
+	}
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	w.count(int64(len(p)))
+	return w.ResponseWriter.Write(p)
+}
+
+func (w *writer) WriteString(s string) (int, error) {
+	w.count(int64(len(s)))
+	return io.WriteString(w.ResponseWriter, s)
+}
+
+// ReadFrom leaves a long copy to the connection, which can use sendfile.
+func (w *writer) ReadFrom(src io.Reader) (int64, error) {
+	var head int64
+	if !w.answered {
+		var err error
+		head, err = io.Copy(struct{ io.Writer }{w}, io.LimitReader(src, download-w.written))
+		if err != nil || !w.answered {
+			return head, err
+		}
+	}
+	rest, err := io.Copy(w.ResponseWriter, src)
+	return head + rest, err
+}
+
+func (w *writer) count(n int64) {
+	w.status = w.finalStatus()
+	if w.written += n; w.written >= download {
+		w.answer()
+	}
+}
+
+func (w *writer) Flush() { _ = w.FlushError() } // Flusher has no way to report it
+
+func (w *writer) FlushError() error {
+	w.answer()
+	return http.NewResponseController(w.ResponseWriter).Flush()
+}
+
+func (w *writer) Push(target string, opts *http.PushOptions) error {
+	if pusher, ok := w.ResponseWriter.(http.Pusher); ok {
+		return pusher.Push(target, opts)
+	}
+	return http.ErrNotSupported
+}
+
+// CloseNotify is deprecated, but Gin's streams assert it without checking.
+func (w *writer) CloseNotify() <-chan bool {
+	if notifier, ok := w.ResponseWriter.(interface{ CloseNotify() <-chan bool }); ok {
+		return notifier.CloseNotify()
+	}
+	return nil
+}
+
+func (w hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := http.NewResponseController(w.ResponseWriter).Hijack()
+	if err == nil {
+		w.answer()
+	}
+	return conn, buffered, err
+}
+
+// finalStatus returns the status that the client gets if no other is written.
+func (w *writer) finalStatus() int {
+	if w.status != 0 {
+		return w.status
+	}
+	// A framework such as Gin has its handlers write past us, to its own writer.
+	if framework, ok := w.ResponseWriter.(interface{ Status() int }); ok && framework.Status() != 0 {
+		return framework.Status()
+	}
+	return http.StatusOK
+}
+
+// answer notes that the reply is under way, and may go on for long.
+func (w *writer) answer() {
+	if w.answered {
+		return
+	}
+	w.answered, w.status = true, w.finalStatus()
+	var failure error
+	if w.classify(w.request, w.status) == spillway.Failure {
+		failure = statusError(w.status)
+	}
+	_ = w.permit.Answered(failure) // the handler has no use for the verdict
+}
+
+// finish ends the call, with the error of a handler that did not return.
+func (w *writer) finish(err error) {
+	outcome := spillway.Failure
+	defer func() { // even if the classifier panics
+		if err != nil {
+			_ = w.permit.Done(err) // which ignores a client that left
+		} else {
+			w.permit.Finish(outcome)
+		}
+	}()
+	if ctx := w.permit.Context(); err == nil && !w.answered {
+		if err = ctx.Err(); err != nil && errors.Is(context.Cause(ctx), spillway.ErrTimeout) && w.untouched() {
+			http.Error(w.ResponseWriter, http.StatusText(http.StatusGatewayTimeout), http.StatusGatewayTimeout)
+		}
+	}
+	if err == nil {
+		status := w.finalStatus()
+		if outcome = w.classify(w.request, status); outcome == spillway.Failure {
+			err = statusError(status)
+		}
+	}
+}
+
+// untouched reports whether the handler has begun no reply.
+func (w *writer) untouched() bool {
+	framework, ok := w.ResponseWriter.(interface{ Written() bool })
+	return w.status == 0 && (!ok || !framework.Written())
+}
