@@ -1,0 +1,74 @@
+package metrics
+
+import (
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/bulkhead"
+	"github.com/spillway/spillway/overload"
+	"github.com/spillway/spillway/sysload"
+)
+
+type snapshot = spillway.Snapshot
+
+// guardMetrics describe the Guard as a whole.
+func guardMetrics() []Metric {
+	return []Metric{
+		single("spillway.overload.shedding", "{state}", "1 while inbound calls are being shed.",
+			func(s *snapshot) float64 { return oneIf(s.Overload.State == overload.Shedding) }),
+		single("spillway.overload.run_queue_delay", "s", "Time that a new request last took to reach the CPU.",
+			func(s *snapshot) float64 { return s.Overload.RunQueueDelay.Seconds() }),
+		single("spillway.overload.limit", "{call}", "Adaptive limit on inbound calls in flight; 0 while none is needed.",
+			func(s *snapshot) float64 { return float64(s.Overload.Limit) }),
+		single("spillway.overload.waiting", "{call}", "Inbound calls that wait their turn.",
+			func(s *snapshot) float64 { return float64(s.Overload.Waiting) }),
+
+		system("spillway.cpu.limit", "{cpu}", "Cores that the container may use.",
+			func(s *sysload.Stats) (float64, sysload.Source) { return s.CPULimit, s.Sources.CPULimit }),
+		system("spillway.cpu.used", "1", "Share of the CPU limit in use.",
+			func(s *sysload.Stats) (float64, sysload.Source) { return s.CPUUsed, s.Sources.CPUUsed }),
+		system("spillway.memory.limit", "By", "Memory that the container may use.",
+			func(s *sysload.Stats) (float64, sysload.Source) { return float64(s.MemoryLimit), s.Sources.MemoryLimit }),
+		system("spillway.memory.used", "By", "Memory in use, without page cache.",
+			func(s *sysload.Stats) (float64, sysload.Source) { return float64(s.MemoryUsed), s.Sources.MemoryUsed }),
+
+		pool("spillway.pool.limit", "{slot}", "Slots in a shared pool.", func(s bulkhead.Status) int { return s.Limit }),
+		pool("spillway.pool.used", "{slot}", "Slots of a shared pool that are taken.", func(s bulkhead.Status) int { return s.InFlight }),
+		pool("spillway.pool.waiting", "{call}", "Calls in a shared pool's queue.", func(s bulkhead.Status) int { return s.Waiting }),
+
+		single("spillway.rules.stale", "{state}", "1 while the rule source is bad and the last good rules stay in force.",
+			func(s *snapshot) float64 { return oneIf(s.Rules.Error != "") }),
+		single("spillway.rules.applied_timestamp", "s", "When the rules in force were applied, since the Unix epoch.",
+			func(s *snapshot) float64 { return float64(s.Rules.Applied.Unix()) }),
+		single("spillway.rules.unmatched", "{entry}", "Entries of the rules that no resource has matched.",
+			func(s *snapshot) float64 { return float64(len(s.Rules.Unmatched)) }),
+		single("spillway.resources", "{resource}", "Resources being tracked.",
+			func(s *snapshot) float64 { return float64(len(s.Resources)) }),
+		{
+			Name: "spillway.resources.overflows", Unit: "{lookup}", Counter: true,
+			Help: "Lookups of a name that found the table of resources full.",
+			Read: func(s *snapshot, emit Emit) { emit(float64(s.Overflowed)) },
+		},
+	}
+}
+
+func single(name, unit, help string, read func(*snapshot) float64) Metric {
+	return Metric{Name: name, Unit: unit, Help: help, Read: func(s *snapshot, emit Emit) { emit(read(s)) }}
+}
+
+// system leaves out a reading that is unknown, which as 0 would look healthy.
+func system(name, unit, help string, read func(*sysload.Stats) (float64, sysload.Source)) Metric {
+	return Metric{Name: name, Unit: unit, Help: help, Read: func(s *snapshot, emit Emit) {
+		if value, source := read(&s.Overload.System); source.Known() {
+			emit(value)
+		}
+	}}
+}
+
+func pool(name, unit, help string, read func(bulkhead.Status) int) Metric {
+	return Metric{Name: name, Unit: unit, Help: help, Labels: []string{"pool"}, Read: func(s *snapshot, emit Emit) {
+		for name, status := range s.Pools {
+			if value := read(status); value >= 0 { // no limit is -1
+				emit(float64(value), Label(name))
+			}
+		}
+	}}
+}
