@@ -53,7 +53,7 @@ func (m *admission) run() error {
 			return err
 		}
 	}
-	if m.inbound {
+	if m.inbound && p.sheds {
 		if err := m.shed(); err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ import (
 // call keeps the plan that it began with.
 type plan struct {
 	dry, disabled bool
-	exempt        bool
+	exempt, sheds bool
 	shedding      site
 	timeout       timeLimit
 	deadline      timeLimit
@@ -75,6 +75,7 @@ func (r *Resource) compile(set *ruleSet) {
 		dry:         set.rules.DryRun || valueOf(l.setting("dry_run").rules.DryRun),
 		disabled:    set.rules.Disabled || valueOf(l.setting("disabled").rules.Disabled),
 		exempt:      set.exempts(r.name),
+		sheds:       !set.overload.Disabled,
 		shedding:    site{"overload", set.overload.DryRun},
 		minDeadline: judge.MinDeadline,
 		charges:     set.charges[r.name],
