@@ -187,7 +187,7 @@ func (b *Breaker) open(now time.Duration, cause Cause, counts Counts) {
 func (b *Breaker) enter(next phase) {
 	t := Transition{
 		From: b.phase.state, To: next.state, Time: b.timeline.Time(next.since),
-		Cause: next.cause, Counts: next.counts, Reason: next.reason,
+		Cause: next.cause, Counts: next.counts, Window: b.rule.Load().Window, Reason: next.reason,
 	}
 	b.tally.collect()
 	b.tally.epoch.Add(1)

@@ -96,6 +96,8 @@ type Transition struct {
 	Cause Cause     `json:"cause"`
 	// Counts are those of the window or of the probes, whichever decided.
 	Counts Counts `json:"counts"`
+	// Window is the rule's, or 0 for a window counted in calls.
+	Window time.Duration `json:"window_ns,omitempty"`
 	// OpenFor is how long an opening will last, or 0 if it has no set end.
 	OpenFor time.Duration `json:"open_for_ns,omitempty"`
 	// Reason is the one given for forcing the state.
@@ -124,6 +126,8 @@ type Status struct {
 	// Counts are the window's if closed, the probes' if half-open, and if open
 	// those that opened it.
 	Counts Counts `json:"counts"`
+	// Window is the rule's, or 0 for a window counted in calls.
+	Window time.Duration `json:"window_ns,omitempty"`
 	// Needed is the least Counts.Calls that can change the state. A closed breaker
 	// with fewer has too few samples to say that the dependency is healthy.
 	Needed int `json:"needed"`
@@ -155,7 +159,7 @@ func (b *Breaker) Status(now time.Duration) Status {
 	if !moved {
 		p = b.phase
 	}
-	s := Status{State: p.state, Cause: p.cause, Age: max(now-p.since, 0), Reason: p.reason}
+	s := Status{State: p.state, Cause: p.cause, Age: max(now-p.since, 0), Window: r.Window, Reason: p.reason}
 	if p.forced && p.forcedUntil != admit.Forever {
 		s.ForcedFor = p.forcedUntil - now
 	}

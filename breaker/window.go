@@ -106,14 +106,16 @@ func (w *timeWindow) preview(now time.Duration, pending Counts) *timeWindow {
 	return &view
 }
 
-// recent returns the sum of the fewest newest buckets that include a finished
-// one and hold at least calls.
+// recent returns the sum of the fewest last finished buckets that hold at least
+// calls, or the total if they hold fewer.
 func (w *timeWindow) recent(calls int64) Counts {
 	var c Counts
-	for back := int64(0); back < min(w.len(), w.newest+1) && (back < 2 || c.Calls < calls); back++ {
-		c = c.plus(*w.bucket(w.newest - back))
+	for back := int64(1); back < min(w.len(), w.newest+1); back++ {
+		if c = c.plus(*w.bucket(w.newest - back)); c.Calls >= calls {
+			return c
+		}
 	}
-	return c
+	return w.sum
 }
 
 func (w *timeWindow) clear() {
