@@ -25,6 +25,9 @@ func (a *attempt) begin(ctx context.Context, c *call, now time.Duration) error {
 	a.weight, a.inbound = max(c.weight, 1), c.inbound
 	m := admission{attempt: a, now: now, end: c.end}
 	if err := m.run(); err != nil {
+		if c.failWhenFull && errors.Is(err, ErrBulkheadFull) {
+			m.returnTickets(m.now, 0, Failure)
+		}
 		m.giveBack()
 		if _, refused := err.(*Rejection); !refused { //nolint:errorlint // our own, never wrapped
 			a.r.stats.Count(m.now, stats.Ignored)

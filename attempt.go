@@ -23,7 +23,7 @@ type attempt struct {
 	cell        *stats.Cell
 	weight      int
 	start       time.Duration
-	took        time.Duration // set on settling, or earlier if answered
+	took        time.Duration // set on settling, or earlier if opened
 
 	limit     timeLimit
 	cancel    context.CancelFunc
@@ -35,7 +35,7 @@ type attempt struct {
 	slots    [2]bool // which of plan.slots are held
 
 	inbound, loaded, throttled bool
-	answered, settled          bool
+	opened, settled            bool
 	outcome                    Outcome
 }
 
@@ -103,7 +103,7 @@ func (a *attempt) settle(now time.Duration, outcome Outcome) Outcome {
 		return outcome
 	}
 	a.settled, a.outcome = true, outcome
-	if !a.answered {
+	if !a.opened {
 		a.took = max(now-a.start, 0)
 	}
 	verdict := outcome
@@ -152,23 +152,28 @@ func (a *attempt) unload(now time.Duration, verdict Outcome) {
 	}
 }
 
-// answer notes that a good reply has begun. What may last for hours must not
-// hold a probe, look slow or count as load; how it ends is still recorded.
-func (a *attempt) answer(now time.Duration) {
-	if a.answered || a.settled {
+// open stops the attempt's clock. What may last for hours must not look slow or
+// count as load; how it ends is still recorded.
+func (a *attempt) open(now time.Duration) {
+	if a.opened || a.settled {
 		return
 	}
-	a.answered, a.took = true, max(now-a.start, 0)
+	a.opened, a.took = true, max(now-a.start, 0)
 	if a.stopTimer != nil && a.stopTimer() || a.plan.dry && !a.timedOut(now) {
 		a.limit.length = 0
 	}
+	a.unload(now, Success)
+}
+
+// answer notes that a good reply has begun, which is all that a probe asks.
+func (a *attempt) answer(now time.Duration) {
+	a.open(now)
 	for i := range a.tickets.n {
 		if t := a.tickets.at(i); t.Probe() {
 			t.breaker.Record(t.Ticket, now, a.took, Success)
 			t.Ticket = breaker.Ticket{}
 		}
 	}
-	a.unload(now, Success)
 }
 
 func (a *attempt) release(now time.Duration) {

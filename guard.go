@@ -73,10 +73,11 @@ type Guard struct {
 	sourceMu sync.Mutex // orders readings and edits of the source; taken before mu
 	seen     Document   // the last that was applied, without its text
 
-	mu         sync.Mutex // guards set, status and additions to table; no call on a known resource takes it
-	set        *ruleSet
-	status     RulesStatus
-	generation atomic.Uint64
+	mu               sync.Mutex // guards the fields below and additions to table; no call on a known resource takes it
+	set              *ruleSet
+	status           RulesStatus
+	overloadDefaults overload.Config
+	generation       atomic.Uint64
 }
 
 // New returns a Guard with config's rules in force. Invalid rules are an error,
@@ -126,11 +127,7 @@ func (g *Guard) Apply(rules Rules) error {
 
 // install puts valid rules in force. The caller holds g.mu.
 func (g *Guard) install(rules Rules, version string) {
-	g.set = g.newRuleSet(ruledata.Clone(rules))
-	must(g.shedder.Update(g.set.overload))
-	for r := range g.table.all() {
-		r.compile(g.set)
-	}
+	g.compile(ruledata.Clone(rules))
 	g.status.Version, g.status.Applied = version, g.wallTime()
 	g.status.DryRun, g.status.Disabled = rules.DryRun, rules.Disabled
 	if g.generation.Add(1) == 1 && version == "" {
@@ -141,6 +138,14 @@ func (g *Guard) install(rules Rules, version string) {
 		message = fmt.Sprintf("%d entries, from %s at version %s", len(rules.Resources), g.status.Source, version)
 	}
 	g.publish(Event{Kind: EventRulesApplied, Message: message, DryRun: rules.DryRun})
+}
+
+func (g *Guard) compile(rules Rules) {
+	g.set = g.newRuleSet(rules)
+	must(g.shedder.Update(g.set.overload))
+	for r := range g.table.all() {
+		r.compile(g.set)
+	}
 }
 
 // Rules returns a copy of the rules in force.

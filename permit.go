@@ -10,8 +10,8 @@ import (
 
 // An Option describes a call to [Resource.Enter] or [Send].
 type Option struct {
-	inbound, streaming bool
-	weight             int
+	inbound, streaming, failWhenFull bool
+	weight                           int
 }
 
 // Inbound marks work that this service does for others. It passes the overload
@@ -28,9 +28,16 @@ func Weight(n int) Option { return Option{weight: max(n, 1)} }
 // not show as that context's Deadline.
 func Streaming() Option { return Option{streaming: true} }
 
+// FailWhenFull makes a bulkhead's refusal of the call count as a failure for the
+// breakers, as in Hystrix. Otherwise no refusal does.
+func FailWhenFull() Option { return Option{failWhenFull: true} }
+
 func merge(options []Option) (all Option) {
 	for _, o := range options {
-		all = Option{all.inbound || o.inbound, all.streaming || o.streaming, max(all.weight, o.weight)}
+		all.inbound = all.inbound || o.inbound
+		all.streaming = all.streaming || o.streaming
+		all.failWhenFull = all.failWhenFull || o.failWhenFull
+		all.weight = max(all.weight, o.weight)
 	}
 	return all
 }
@@ -52,7 +59,7 @@ type held struct {
 	pooled    bool
 	raced     bool
 	abandoned bool
-	byError   bool   // the outcome was judged from an error, not stated
+	byError   bool   // the outcome was judged from an error, not stated by the adapter
 	judged    result // by whoever settled it
 }
 
@@ -147,7 +154,7 @@ func (h *held) settleBy(err error, now time.Duration) (res result) {
 		res = h.judge(err, now)
 	}
 	if !h.settled && !h.pooled {
-		h.byError, h.judged = true, res
+		h.byError, h.judged = !judge.IsExpected(err), res
 	}
 	h.settle(now, res.outcome)
 	return res
@@ -187,6 +194,16 @@ func (p Permit) Answered(err error) error {
 		h.stopTimer()
 	}
 	return h.settleBy(err, now).err
+}
+
+// Opened is Answered(nil) for a stream that is open but has not yet heard from
+// the other side. It does all that does, except that a probe still awaits its
+// verdict, from Answered or from finishing.
+func (p Permit) Opened() {
+	if h := p.lock(); h != nil {
+		defer h.mu.Unlock()
+		h.open(h.r.timeline.Now())
+	}
 }
 
 // Timeout returns the resource's timeout rule, or 0 if none is enforced or the

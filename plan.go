@@ -70,7 +70,7 @@ type (
 
 // compile gives r the plan that set has for it. The caller holds Guard.mu.
 func (r *Resource) compile(set *ruleSet) {
-	old, l := r.plan.Load(), set.match(r.matchAs)
+	old, l := r.plan.Load(), set.match(r.matchAs, r.defaults)
 	p := &plan{
 		dry:         set.rules.DryRun || valueOf(l.setting("dry_run").rules.DryRun),
 		disabled:    set.rules.Disabled || valueOf(l.setting("disabled").rules.Disabled),
@@ -169,7 +169,7 @@ func (c compiler) slots(p, old *plan, set *ruleSet) {
 	}
 
 	e = c.layers.setting("fallback")
-	if f := e.rules.Fallback; f != nil {
+	if f := e.rules.Fallback; f != nil && f.MaxConcurrent != nil {
 		config := bulkhead.Config{MaxConcurrent: f.MaxConcurrent, DryRun: f.DryRun, Disabled: f.Disabled}
 		p.fallback = rulesOf[*bulkhead.Bulkhead](e, "fallback", []bulkhead.Config{config}, c.dry)
 		carry(p.fallback, old.fallback, g.newBulkhead)

@@ -22,6 +22,7 @@ type Resource struct {
 	matchAs  string // the name that rules are matched to; a pattern, for an overflow resource
 	born     time.Duration
 	tenure   atomic.Int32
+	defaults *entry // guarded by Guard.mu
 
 	stats       stats.Recorder
 	route       overload.Route

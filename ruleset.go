@@ -1,6 +1,7 @@
 package spillway
 
 import (
+	"math"
 	"slices"
 
 	"github.com/spillway/spillway/bulkhead"
@@ -40,7 +41,7 @@ type entry struct {
 func (g *Guard) newRuleSet(rules Rules) *ruleSet {
 	s := &ruleSet{
 		rules:    rules,
-		overload: valueOf(rules.Overload),
+		overload: withDefaults(valueOf(rules.Overload), g.overloadDefaults),
 		entries:  map[string]*entry{},
 		exact:    map[string]*entry{},
 		pools:    map[string]bulkheadRule{},
@@ -52,7 +53,9 @@ func (g *Guard) newRuleSet(rules Rules) *ruleSet {
 		s.exempt = append(s.exempt, pattern.Parse(text))
 	}
 	for key, resourceRules := range rules.Resources {
-		s.add(g.newEntry(key, resourceRules))
+		e, old := newEntry(key, resourceRules), valueOf(g.set.entries[key])
+		e.matched, e.related = old.matched, g.limiters(old.related, e, key, true)
+		s.add(e)
 	}
 	slices.SortFunc(s.patterns, func(a, b *entry) int { return pattern.Compare(a.pattern, b.pattern) })
 
@@ -77,14 +80,11 @@ func (g *Guard) newRuleSet(rules Rules) *ruleSet {
 	return s
 }
 
-func (g *Guard) newEntry(key string, rules ResourceRules) *entry {
+func newEntry(key string, rules ResourceRules) *entry {
 	e := &entry{key: key, pattern: pattern.Parse(key), rules: rules}
 	for section, value := range ruledata.Sections(rules) {
 		e.sections = append(e.sections, Section{Key: section, Value: value, From: key})
 	}
-	old := valueOf(g.set.entries[key])
-	e.matched = old.matched
-	e.related = g.limiters(old.related, e, key, true)
 	return e
 }
 
@@ -112,13 +112,17 @@ func (s *ruleSet) exempts(name string) bool {
 	return slices.ContainsFunc(s.exempt, func(p pattern.Pattern) bool { return p.Match(name) })
 }
 
-// match returns the entries that apply to name. The caller holds Guard.mu.
-func (s *ruleSet) match(name string) layers {
+// match returns the entries that apply to name, with its defaults if it has any.
+// The caller holds Guard.mu.
+func (s *ruleSet) match(name string, defaults *entry) layers {
 	var matches layers
 	for _, e := range s.patterns {
 		if e.key == name || e.pattern.Match(name) {
 			matches = append(matches, e)
 		}
+	}
+	if defaults != nil {
+		matches = append(matches, defaults)
 	}
 	if e := s.exact[name]; e != nil {
 		matches = append(matches, e)
@@ -184,4 +188,4 @@ func (g *Guard) newBulkhead(config bulkhead.Config) *bulkhead.Bulkhead {
 }
 
 // lift lets in those who wait at a bulkhead that the rules no longer have.
-func lift(b *bulkhead.Bulkhead) { must(b.Update(bulkhead.Config{})) }
+func lift(b *bulkhead.Bulkhead) { must(b.Update(bulkhead.Config{MaxConcurrent: new(math.MaxInt32)})) }

@@ -18,7 +18,7 @@ type Request[T any] struct {
 	// If it returns an error and has not given the permit an outcome, Send gives
 	// that error to [Permit.Done]. Otherwise finishing the permit is the adapter's
 	// task, now or when the reply has been read. If it states the outcome with
-	// [Permit.Finish], any error that it returns may be retried unless it is
+	// [Permit.Finish] or an Expected error, any error that it returns may be retried unless it is
 	// [Expected] or [Permanent].
 	Attempt func(Permit) (T, error)
 	// Discard, if set, gets each value from Attempt that Send does not return, even

@@ -134,7 +134,7 @@ func (g *Guard) makeRoom() bool {
 func (g *Guard) overflow(name string) *Resource {
 	g.table.overflowed.Add(1)
 	standIn, matchAs := overflowName, overflowName
-	if layers := g.set.match(name); len(layers) > 0 {
+	if layers := g.set.match(name, nil); len(layers) > 0 {
 		matchAs = layers[len(layers)-1].key
 		standIn += " " + matchAs
 	}

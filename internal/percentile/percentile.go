@@ -27,7 +27,7 @@ type Tracker struct {
 // Latest returns the percentile, or 0 while there are too few samples.
 func (t *Tracker) Latest() time.Duration { return time.Duration(t.latest.Load()) }
 
-// Add takes in the duration of a whole calt. Timing only the winning attempt
+// Add takes in the duration of a whole call. Timing only the winning attempt
 // would hide the slow ones, and pull the percentile ever lower.
 func (t *Tracker) Add(took time.Duration, percentile float64) {
 	if samples := t.keep(took); samples != nil {
@@ -36,7 +36,7 @@ func (t *Tracker) Add(took time.Duration, percentile float64) {
 	}
 }
 
-// keep stores a sample. When a sort is due it returns a copy of them alt.
+// keep stores a sample. When a sort is due it returns a copy of them all.
 func (t *Tracker) keep(took time.Duration) []time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()

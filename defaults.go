@@ -1,0 +1,61 @@
+package spillway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spillway/spillway/internal/ruledata"
+	"github.com/spillway/spillway/overload"
+	"github.com/spillway/spillway/ratelimit"
+)
+
+// defaultsKey stands where an entry's name would, for rules from SetDefaults.
+const defaultsKey = "(defaults)"
+
+// SetDefaults gives r rules of its own, for a library that knows what its calls
+// need but does not own the rule file. They layer above the patterns and below the
+// entry with r's exact name, outlast reloads, and are no part of [Guard.Rules].
+// Each call replaces the last.
+func (r *Resource) SetDefaults(rules ResourceRules) error {
+	if r.name != r.matchAs || r.name == overflowName {
+		return fmt.Errorf("%s is shared, so it takes no defaults; raise Config.MaxResources", r.name)
+	}
+	if slices.ContainsFunc(rules.RateLimit, func(l ratelimit.Config) bool { return l.Related != "" }) {
+		return errors.New("a rate limit with a related resource belongs in the Guard's rules, not in defaults")
+	}
+	g := r.guard
+	g.Resource(r.name) // so that they are not evicted
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err := (Rules{Pools: g.set.rules.Pools, Resources: map[string]ResourceRules{defaultsKey: rules}}).Validate(); err != nil {
+		return err
+	}
+	r.defaults = newEntry(defaultsKey, ruledata.Clone(rules))
+	r.compile(g.set)
+	return nil
+}
+
+// SetOverloadDefaults is [Resource.SetDefaults] for inbound calls. It takes three
+// things from config: Pressure, and MaxConcurrent with MaxWait, each used while
+// [Rules.Overload] has none; and Exempt, which adds to that list.
+func (g *Guard) SetOverloadDefaults(config overload.Config) error {
+	if err := (Rules{Overload: &config}).Validate(); err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.overloadDefaults = ruledata.Clone(config)
+	g.compile(g.set.rules)
+	return nil
+}
+
+func withDefaults(config, defaults overload.Config) overload.Config {
+	config.Pressure = cmp.Or(config.Pressure, defaults.Pressure)
+	if config.MaxConcurrent == nil {
+		config.MaxConcurrent, config.MaxWait = defaults.MaxConcurrent, defaults.MaxWait
+	}
+	config.Exempt = slices.Concat(config.Exempt, defaults.Exempt)
+	return config
+}
