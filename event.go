@@ -65,6 +65,10 @@ type eventLog struct {
 	kept []Event
 }
 
+// A witness is the Clock of a replay, which makes events far faster than a
+// listener could take them, and must lose none.
+type witness interface{ Witness(Event) }
+
 func (g *Guard) publish(e Event) {
 	l := &g.events
 	l.mu.Lock()
@@ -76,6 +80,9 @@ func (g *Guard) publish(e Event) {
 	}
 	l.kept = append(l.kept, e)
 	l.feed.Publish(e)
+	if w, ok := g.config.Clock.(witness); ok {
+		w.Witness(e)
+	}
 }
 
 func (l *eventLog) recent() []Event {

@@ -169,11 +169,8 @@ func (c compiler) slots(p, old *plan, set *ruleSet) {
 	}
 
 	e = c.layers.setting("fallback")
-	if f := e.rules.Fallback; f != nil && f.MaxConcurrent != nil {
-		config := bulkhead.Config{MaxConcurrent: f.MaxConcurrent, DryRun: f.DryRun, Disabled: f.Disabled}
-		p.fallback = rulesOf[*bulkhead.Bulkhead](e, "fallback", []bulkhead.Config{config}, c.dry)
-		carry(p.fallback, old.fallback, g.newBulkhead)
-	}
+	p.fallback = rulesOf[*bulkhead.Bulkhead](e, "fallback", listOf(e.rules.Fallback.bulkhead()), c.dry)
+	carry(p.fallback, old.fallback, g.newBulkhead)
 }
 
 func (c compiler) timeLimits(p *plan) {

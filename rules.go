@@ -131,3 +131,11 @@ func (f FallbackRules) String() string {
 	}
 	return fmt.Sprintf("runs at most %d fallbacks at once", *f.MaxConcurrent)
 }
+
+// bulkhead returns the limit that f stands for, or nil if there is none.
+func (f *FallbackRules) bulkhead() *bulkhead.Config {
+	if f == nil || f.MaxConcurrent == nil {
+		return nil
+	}
+	return &bulkhead.Config{MaxConcurrent: f.MaxConcurrent, DryRun: f.DryRun, Disabled: f.Disabled}
+}

@@ -1,7 +1,6 @@
 package spillway
 
 import (
-	"math"
 	"slices"
 
 	"github.com/spillway/spillway/bulkhead"
@@ -188,4 +187,4 @@ func (g *Guard) newBulkhead(config bulkhead.Config) *bulkhead.Bulkhead {
 }
 
 // lift lets in those who wait at a bulkhead that the rules no longer have.
-func lift(b *bulkhead.Bulkhead) { must(b.Update(bulkhead.Config{MaxConcurrent: new(math.MaxInt32)})) }
+func lift(b *bulkhead.Bulkhead) { must(b.Update(bulkhead.Config{MaxConcurrent: new(1 << 30)})) }

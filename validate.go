@@ -3,7 +3,6 @@ package spillway
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -96,9 +95,7 @@ func (r Rules) checkResource(name string) error {
 	checkOne(&faults, "retry", rules.Retry)
 	checkOne(&faults, "hedge", rules.Hedge)
 	checkOne(&faults, "retry_budget", rules.RetryBudget)
-	var fallback check.Faults
-	fallback.Count("max_concurrent", valueOf(valueOf(rules.Fallback).MaxConcurrent), math.MaxInt32)
-	faults.Nest(fallback.Err(), "fallback")
+	checkOne(&faults, "fallback", rules.Fallback.bulkhead())
 	checkOne(&faults, "collapse", rules.Collapse)
 	checkOne(&faults, "request_cache", rules.RequestCache)
 	checkOne(&faults, "last_good", rules.LastGood)
