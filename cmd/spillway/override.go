@@ -1,0 +1,76 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/consoleapi"
+)
+
+func init() { commands = append(commands, newOverrideCommand) }
+
+func newOverrideCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "override",
+		Short: "Force a resource's breaker open or closed, release it or reset it",
+		Long: `Force a resource's breaker open or closed, release it or reset it.
+
+The command calls the console of a running service, with the token in
+SPILLWAY_TOKEN. If that console has a fleet, the override goes to every instance.`,
+		Example: `  spillway override open reviews --console localhost:7070 --for 15m --reason "bad deploy"
+  spillway override release reviews --console localhost:7070`,
+		Args: cobra.NoArgs, // so that a misspelt action is an error
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(
+		newActionCommand("open", spillway.ForceOpen, "Refuse every call to a resource"),
+		newActionCommand("close", spillway.ForceClosed, "Let calls pass a resource's breakers, however many fail"),
+		newActionCommand("release", spillway.Release, "End an override, so that the breakers decide again"),
+		newActionCommand("reset", spillway.Reset, "End any override, close the breakers and forget the failures seen"),
+	)
+	return cmd
+}
+
+func newActionCommand(name string, action spillway.Action, short string) *cobra.Command {
+	var address string
+	var length time.Duration
+	request := consoleapi.OverrideRequest{Action: action}
+	cmd := &cobra.Command{
+		Use:   name + " RESOURCE",
+		Short: short,
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			request.Resource = args[0]
+			if length != 0 {
+				request.For = length.String()
+			}
+			reply, err := consoleapi.Override(cmd.Context(), address, os.Getenv("SPILLWAY_TOKEN"), request)
+			switch {
+			case errors.Is(err, consoleapi.ErrToken):
+				return fmt.Errorf("%w; set SPILLWAY_TOKEN", err)
+			case errors.Is(err, consoleapi.ErrUnseen):
+				return fmt.Errorf("%w; add --unseen if it has yet to be used", err)
+			case err != nil:
+				return err
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), reply)
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&address, "console", "", "the console's `URL`, or its host and port")
+	flags.StringVar(&request.Reason, "reason", "", "why, for whoever looks next")
+	flags.BoolVar(&request.Local, "local", false, "only the instance that answers, not its fleet")
+	flags.BoolVar(&request.Unseen, "unseen", false, "allow a resource that has had no call yet")
+	cobra.CheckErr(cmd.MarkFlagRequired("console"))
+	if action == spillway.ForceOpen || action == spillway.ForceClosed {
+		flags.DurationVar(&length, "for", 15*time.Minute, "how long it lasts; 0 means until it is released")
+		cobra.CheckErr(cmd.MarkFlagRequired("reason"))
+	}
+	return cmd
+}

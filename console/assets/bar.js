@@ -1,0 +1,100 @@
+// The header, and the notices under it that hold for every page.
+
+import { byId, h } from './dom.js';
+import { clock, count } from './format.js';
+import { language, setLanguage, t } from './i18n.js';
+import { icon } from './icons.js';
+import { notice } from './parts.js';
+import { accessButton, signIn } from './signin.js';
+import { href, redraw, state } from './state.js';
+import { preferences } from './storage.js';
+
+const root = document.documentElement;
+if (preferences.get('theme')) root.dataset.theme = preferences.get('theme');
+
+// The last that was heard of the fleet, so that its tab and list outlast a change of instance.
+let fleet;
+
+export function bar() {
+  fleet = state.frame ? state.frame.fleet : fleet;
+  const current = state.route.page === 'resource' ? 'overview' : state.route.page;
+  const tab = (page, label, extra) => h('a', { id: `tab-${page}`, href: href(page), 'aria-current': page === current && 'page' }, label, extra);
+  const marked = fleet?.instances.filter((instance) => instance.outlier || instance.old_rules).length;
+  return h(
+    'div.bar',
+    h('button.skip', { onclick: () => byId('page').focus() }, t('Skip to content')),
+    h('a.brand', { href: href('overview', { instance: '' }) }, h('img', { src: 'assets/logo.svg', alt: '' }), h('b', 'Spillway'), state.frame?.title && h('span', state.frame.title)),
+    h(
+      'nav',
+      { 'aria-label': t('Pages') },
+      tab('overview', t('Overview')),
+      fleet && tab('fleet', t('Fleet'), marked > 0 && h('span.tag.warn', marked)),
+      tab('events', t('Events')),
+      tab('rules', t('Rules')),
+    ),
+    (fleet || state.route.instance) && scope(),
+    h('div.tools', { id: 'tools' }, connection(), languageButton(), themeButton(), accessButton()),
+  );
+}
+
+function scope() {
+  const { page, name, instance } = state.route;
+  const ids = new Set([...(fleet?.instances ?? []).map(({ id }) => id), instance].filter(Boolean));
+  const onchange = (event) => location.assign(href(page, { name, instance: event.target.value }));
+  return h(
+    'select',
+    { id: 'scope', 'aria-label': t('Instances in view'), onchange },
+    h('option', { value: '', selected: !instance }, t('All instances ({n})', { n: fleet?.instances.length ?? 0 })),
+    [...ids].map((id) => h('option', { value: id, selected: id === instance }, id)),
+  );
+}
+
+function connection() {
+  const [tone, symbol, label] = state.broken ? ['bad', 'stop', t('Disconnected')] : state.frame ? ['good', 'pulse', t('Live')] : ['quiet', 'idle', t('Connecting…')];
+  return h('span.status', { id: 'connection', class: tone }, icon(symbol), h('span.wide', label));
+}
+
+function languageButton() {
+  const [next, label, name] = language === 'zh' ? ['en', 'EN', 'English'] : ['zh', '中文', '中文'];
+  const onclick = () => {
+    setLanguage(next);
+    redraw();
+  };
+  return h('button.plain', { id: 'language', lang: next, 'aria-label': name, onclick }, label);
+}
+
+function themeButton() {
+  const dark = root.dataset.theme ? root.dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
+  const label = dark ? t('Light theme') : t('Dark theme');
+  const onclick = () => {
+    root.dataset.theme = dark ? 'light' : 'dark';
+    preferences.set('theme', root.dataset.theme);
+    redraw();
+  };
+  return h('button.plain', { id: 'theme', title: label, 'aria-label': label, onclick }, icon(dark ? 'sun' : 'moon'));
+}
+
+export function notices() {
+  const { frame, broken } = state;
+  if (!frame) return broken && streamNotice();
+  const { rules, overflowed } = frame;
+  const toRules = state.route.page !== 'rules' && h('a.button', { href: href('rules') }, t('Open the rules'));
+  return [
+    broken && streamNotice(),
+    frame.fleet?.error &&
+      notice('bad', frame.fleet.only ? t('The fleet cannot be read.') : t('The fleet cannot be read. These figures are of this instance alone.'), frame.fleet.error),
+    rules.error && notice('bad', t('The rule source has a fault. The last good rules are in force.'), rules.error, toRules),
+    rules.disabled && notice('warn', t('All rules are switched off. Nothing is protected.'), '', toRules),
+    rules.dry_run && !rules.disabled && notice('manual', t('All rules are in a dry run. They report, and refuse nothing.'), '', toRules),
+    overflowed > 0 && notice('warn', t('There were too many resource names. {n} calls shared an “(overflow)” resource.', { n: count(overflowed) })),
+  ];
+}
+
+function streamNotice() {
+  const { frame, broken, route } = state;
+  if (broken.status === 401) {
+    return notice('warn', t('This console needs a token.'), '', h('button', { onclick: () => signIn() }, t('Sign in')));
+  }
+  const headline = frame ? t('The live stream has dropped. These figures are from {time}. Reconnecting…', { time: clock(frame.time) }) : t('Cannot connect. Trying again…');
+  return notice('bad', headline, broken.message, route.instance && h('a.button', { href: href('overview', { instance: '' }) }, t('Show all instances')));
+}

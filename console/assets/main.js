@@ -1,0 +1,98 @@
+// Starts the page: routes, follows the stream, and draws.
+
+import { setToken } from './api.js';
+import { bar, notices } from './bar.js';
+import { byId, h, patch } from './dom.js';
+import * as events from './events.js';
+import * as fleet from './fleet.js';
+import { locale, t } from './i18n.js';
+import { notePriorities } from './overload.js';
+import * as overview from './overview.js';
+import * as resource from './resource.js';
+import * as rules from './rules.js';
+import { loadSession, whenTokenChanges } from './signin.js';
+import { drawWith, redraw, state } from './state.js';
+import { follow } from './stream.js';
+import { troubled } from './words.js';
+
+// Each page has a view, and may have a refresh that fetches what frames do not carry.
+const pages = new Map(Object.entries({ overview, resource, fleet, events, rules }));
+
+const page = () => pages.get(state.route.page);
+
+let disconnect = () => {};
+
+// A hidden tab gives its place among the viewers back.
+function connect() {
+  disconnect();
+  if (document.hidden) return;
+  let first = true;
+  disconnect = follow(
+    { instance: state.route.instance },
+    (frame) => {
+      if (first || state.broken) loadSession();
+      first = false;
+      Object.assign(state, { frame, broken: null });
+      notePriorities(frame);
+      page().refresh?.();
+      redraw();
+    },
+    (error) => {
+      state.broken = error;
+      redraw();
+    },
+  );
+}
+
+function readRoute() {
+  if (location.hash.startsWith('#token=')) {
+    setToken(decodeURIComponent(location.hash.slice('#token='.length)));
+    history.replaceState(null, '', '#/overview');
+  }
+  const [path, query] = location.hash.slice('#/'.length).split('?');
+  const values = new URLSearchParams(query);
+  return { page: pages.has(path) ? path : 'overview', name: values.get('name') ?? '', instance: values.get('instance') ?? '' };
+}
+
+function navigate() {
+  const signsIn = location.hash.startsWith('#token=');
+  const before = state.route;
+  state.route = readRoute();
+  if (signsIn || state.route.instance !== before.instance) {
+    state.frame = null;
+    connect();
+  } else if (state.frame) {
+    page().refresh?.();
+  }
+  if (state.route.page !== before.page || state.route.name !== before.name) {
+    byId('page').focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }
+  redraw();
+}
+
+drawWith(() => {
+  const { frame, broken } = state;
+  const count = frame?.rows.filter(troubled).length;
+  document.title = `${broken ? `(${t('Disconnected')}) ` : count ? `(${count}) ` : ''}${frame?.title ? `${frame.title} · ` : ''}Spillway`;
+  document.documentElement.lang = locale();
+  document.body.classList.toggle('stale', Boolean(broken));
+  patch(byId('bar'), bar());
+  patch(byId('notices'), notices());
+  patch(byId('page'), frame ? h('div.stack', { id: `page-${state.route.page}` }, page().view()) : !broken && h('p.empty', t('Connecting…')));
+});
+
+addEventListener('hashchange', navigate);
+document.addEventListener('visibilitychange', connect);
+document.addEventListener('keydown', (event) => {
+  if (event.key !== '/' || event.ctrlKey || event.metaKey || event.target.closest('input, textarea, select, dialog')) return;
+  const search = document.querySelector('input[type=search]');
+  search?.select();
+  if (search) event.preventDefault();
+});
+whenTokenChanges(connect);
+
+state.route = readRoute();
+loadSession();
+connect();
+redraw();

@@ -1,0 +1,69 @@
+// The token, and what it allows. It is kept for this tab only.
+
+import { get, hasToken, setToken } from './api.js';
+import { ask, field, toast } from './dialog.js';
+import { h } from './dom.js';
+import { t } from './i18n.js';
+import { icon } from './icons.js';
+import { redraw, state } from './state.js';
+
+let tokenChanged;
+
+export function whenTokenChanges(listener) {
+  tokenChanged = listener;
+}
+
+export async function loadSession() {
+  state.session = await get('session').catch(() => state.session); // the stream reports an outage
+  redraw();
+}
+
+export function signIn(then) {
+  ask({
+    title: t('Sign in'),
+    body: [
+      h('p.muted', t('Enter the token that this console was started with. It is kept until this tab closes.')),
+      field(t('Token'), h('input', { name: 'token', type: 'password', required: true, autocomplete: 'off' })),
+    ],
+    confirm: t('Sign in'),
+    async submit({ token }) {
+      setToken(token.trim());
+      try {
+        state.session = await get('session');
+        if (!state.session.may_write) throw new Error(t('That is not the token.'));
+      } catch (error) {
+        setToken(null);
+        throw error;
+      }
+      tokenChanged();
+      redraw();
+      then?.();
+    },
+  });
+}
+
+function signOut() {
+  setToken(null);
+  tokenChanged();
+  loadSession();
+}
+
+// whyNoWrites says why signing in would not help, or is empty.
+export function whyNoWrites() {
+  const { writes_on: on, takes_token: takesToken, may_write: may } = state.session;
+  if (may || takesToken) return '';
+  return on ? t('You may look, but not make changes.') : t('Changes are off: this console was started without a token.');
+}
+
+// asWriter runs action, after a sign-in if one is needed.
+export function asWriter(action) {
+  if (state.session.may_write) action();
+  else if (whyNoWrites()) toast(whyNoWrites(), 'warn');
+  else signIn(action);
+}
+
+export function accessButton() {
+  const button = (symbol, label, onclick) => h('button.plain', { id: 'access', 'aria-label': label, onclick }, icon(symbol), h('span.wide', label));
+  if (state.session.may_write) return hasToken() && button('unlock', t('Sign out'), signOut);
+  return button('lock', whyNoWrites() ? t('Read-only') : t('Sign in'), () => asWriter(redraw));
+}

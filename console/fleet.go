@@ -1,0 +1,178 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spillway/spillway"
+)
+
+const (
+	fleetTimeout = 2 * time.Second
+	// fleetWait is how long a frame waits for the fleet before it uses the last reading.
+	fleetWait = 300 * time.Millisecond
+	// fleetFresh is under frameEvery, so that each frame gets a reading of its own.
+	fleetFresh = frameEvery * 3 / 4
+	// fleetStale is the age at which a reading no longer stands in for the next.
+	fleetStale = 10 * time.Second
+)
+
+// A Fleet joins the instances of one service. Package spillredis has one. It must
+// be safe for concurrent use, and return when ctx ends.
+type Fleet interface {
+	// Instances returns the latest snapshot of each live instance, this one
+	// included. It is called about once a second while somebody looks. The result
+	// is not modified.
+	Instances(ctx context.Context) ([]Instance, error)
+	// Override applies o on every instance, this one included, and on those that
+	// start while it lasts.
+	Override(ctx context.Context, resource string, o spillway.Override) error
+}
+
+// An Instance is one process of a [Fleet].
+type Instance struct {
+	// ID is unique, and fit to be shown, such as the name of a pod.
+	ID string `json:"id"`
+	// Local reports that it is this process.
+	Local    bool              `json:"local"`
+	Snapshot spillway.Snapshot `json:"snapshot"`
+}
+
+// A fleetReading is one answer of the Fleet, compared and summed up. It never changes.
+type fleetReading struct {
+	taken   time.Time
+	members []member // by ID
+	rows    []instanceRow
+	rules   spillway.RulesStatus // of the console's own Guard
+	err     error
+}
+
+// A fleetWatch reads the fleet for all viewers, on one goroutine at a time, so
+// that a store that hangs holds up no frame for long.
+type fleetWatch struct {
+	history fleetHistory
+
+	mu      sync.Mutex
+	last    *fleetReading
+	pending chan struct{} // closed when the reading under way is done; nil if none is
+	expiry  *time.Timer
+}
+
+// readFleet returns a fresh reading or, if that takes longer than wait, the last.
+func (c *Console) readFleet(wait time.Duration) *fleetReading {
+	f := &c.fleet
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.last != nil && time.Since(f.last.taken) < fleetFresh {
+		return f.last
+	}
+	if f.pending == nil && c.life.Err() == nil {
+		f.pending = make(chan struct{})
+		c.working.Go(c.refreshFleet)
+	}
+	if f.last == nil {
+		wait = fleetTimeout // there is nothing to show meanwhile
+	}
+	pending := f.pending
+	f.mu.Unlock()
+	select {
+	case <-pending:
+	case <-time.After(wait):
+	case <-c.life.Done():
+	}
+	f.mu.Lock()
+	if f.last == nil {
+		return &fleetReading{rows: []instanceRow{}, err: errors.New("the fleet's store has not answered")}
+	}
+	return f.last
+}
+
+func (c *Console) refreshFleet() {
+	f := &c.fleet
+	reading := c.newFleetReading()
+	if reading.err == nil {
+		f.history.record(reading)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	close(f.pending)
+	f.last, f.pending = reading, nil
+	if f.expiry != nil {
+		f.expiry.Stop()
+	}
+	f.expiry = time.AfterFunc(fleetStale, func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.last == reading {
+			f.last = nil
+		}
+	})
+}
+
+func (c *Console) newFleetReading() (reading *fleetReading) {
+	reading = &fleetReading{rows: []instanceRow{}}
+	defer func() {
+		// No server recovers for this goroutine, and the console must not end the service.
+		if v := recover(); v != nil {
+			reading.members, reading.err = nil, fmt.Errorf("reading the fleet panicked: %v", v)
+		}
+		reading.taken = time.Now()
+	}()
+	ctx, cancel := context.WithTimeout(c.life, fleetTimeout)
+	defer cancel()
+	reading.rules = c.guard.Snapshot().Rules
+	instances, err := c.config.Fleet.Instances(ctx)
+	if err != nil {
+		reading.err = err
+		return reading
+	}
+	current := c.currentVersion(ctx, reading.rules.Version, instances)
+	for _, instance := range instances {
+		instance.Snapshot.Resources = sortedByName(instance.Snapshot.Resources)
+		old := current != "" && instance.Snapshot.Rules.Version != current
+		reading.members = append(reading.members, member{Instance: instance, oldRules: old})
+	}
+	slices.SortFunc(reading.members, func(a, b member) int { return strings.Compare(a.ID, b.ID) })
+	markOutliers(reading.members)
+	for _, m := range reading.members {
+		reading.rows = append(reading.rows, newInstanceRow(m))
+	}
+	return reading
+}
+
+func sortedByName(resources []spillway.ResourceSnapshot) []spillway.ResourceSnapshot {
+	byName := func(a, b spillway.ResourceSnapshot) int { return strings.Compare(a.Name, b.Name) }
+	if slices.IsSortedFunc(resources, byName) {
+		return resources
+	}
+	return slices.SortedFunc(slices.Values(resources), byName)
+}
+
+// currentVersion is the version of the rules that every instance should have.
+// Where they differ the source decides, for this process may be the one behind.
+func (c *Console) currentVersion(ctx context.Context, own string, instances []Instance) string {
+	differs := func(i Instance) bool { return i.Snapshot.Rules.Version != own }
+	if source := c.guard.Source(); source != nil && slices.ContainsFunc(instances, differs) {
+		if doc, err := source.Read(ctx); err == nil {
+			return doc.Version
+		}
+	}
+	return own
+}
+
+// keepFleetHistory reads the fleet until Close, whether or not anybody looks.
+func (c *Console) keepFleetHistory() {
+	for {
+		c.readFleet(fleetTimeout)
+		select {
+		case <-time.After(historyStep):
+		case <-c.life.Done():
+			return
+		}
+	}
+}

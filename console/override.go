@@ -1,0 +1,95 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/consoleapi"
+)
+
+// maxReason is the Guard's limit, checked here so that the fleet never gets more.
+const maxReason = 1024
+
+func newOverride(q consoleapi.OverrideRequest, now time.Time) (spillway.Override, error) {
+	o := spillway.Override{Action: q.Action, Reason: strings.TrimSpace(q.Reason)}
+	forces := q.Action == spillway.ForceOpen || q.Action == spillway.ForceClosed
+	switch {
+	case q.Resource == "":
+		return o, errors.New(`"resource" is missing`)
+	case !forces && q.Action != spillway.Release && q.Action != spillway.Reset:
+		return o, fmt.Errorf("unknown action %.40q: want force_open, force_closed, release or reset", q.Action)
+	case len(o.Reason) > maxReason:
+		return o, fmt.Errorf("the reason has %d bytes; at most %d are allowed", len(o.Reason), maxReason)
+	case q.For == "":
+		return o, nil
+	case !forces:
+		return o, fmt.Errorf("%s happens at once, and takes no expiry", q.Action)
+	}
+	length, err := time.ParseDuration(q.For)
+	if err != nil || length <= 0 {
+		return o, fmt.Errorf(`"for" is %.40q: want a duration over 0, such as "15m"`, q.For)
+	}
+	o.Until = now.Add(length)
+	return o, nil
+}
+
+func (c *Console) override(w http.ResponseWriter, r *http.Request) {
+	q, ok := readJSON[consoleapi.OverrideRequest](w, r)
+	if !ok {
+		return
+	}
+	fleetWide := c.config.Fleet != nil && !q.Local
+	found, known := c.find(q.Resource, fleetWide)
+	o, err := newOverride(q, time.Now())
+	switch {
+	case err != nil:
+		fail(w, http.StatusBadRequest, "%v", err)
+	case q.Local && c.config.FleetOnly:
+		fail(w, http.StatusBadRequest, "this console serves no traffic, so a local override would do nothing")
+	case !known && !q.Unseen:
+		reply(w, http.StatusNotFound, consoleapi.Problem{Error: fmt.Sprintf("there is no resource %.200q", q.Resource), Unseen: q.Resource})
+	case c.applyOverride(w, r, q.Resource, o, fleetWide):
+		c.wrote(r, "override", slog.String("resource", q.Resource), slog.String("detail", o.String()), slog.Bool("fleet", fleetWide))
+		reply(w, http.StatusOK, consoleapi.OverrideReply{Resource: q.Resource, Override: o, Fleet: fleetWide, DryRun: found.DryRun || found.Disabled})
+	}
+}
+
+// applyOverride reports whether it could, and has answered r if not.
+func (c *Console) applyOverride(w http.ResponseWriter, r *http.Request, resource string, o spillway.Override, fleetWide bool) bool {
+	if !fleetWide {
+		err := c.guard.Override(resource, o)
+		if err != nil {
+			fail(w, http.StatusBadRequest, "%v", err)
+		}
+		return err == nil
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), storeTimeout)
+	defer cancel()
+	err := c.config.Fleet.Override(ctx, resource, o)
+	if err != nil {
+		fail(w, http.StatusBadGateway, "the override did not reach the fleet: %v", err)
+	}
+	return err == nil
+}
+
+// find looks for a resource without creating it. If the fleet cannot be read, any
+// name may be one of its own.
+func (c *Console) find(name string, fleetWide bool) (found spillway.ResourceSnapshot, known bool) {
+	members := []member{{Instance: Instance{Snapshot: c.guard.Snapshot()}}}
+	if fleetWide {
+		reading := c.readFleet(fleetTimeout)
+		members, known = append(members, reading.members...), reading.err != nil
+	}
+	for _, m := range members {
+		if r := m.resource(name); r != nil {
+			return *r, true
+		}
+	}
+	return found, known
+}

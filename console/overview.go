@@ -1,0 +1,162 @@
+package console
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/overload"
+)
+
+// frameEvents is how many of the latest events a frame carries.
+const frameEvents = 4
+
+// An overview is one frame of the stream.
+type overview struct {
+	Time  time.Time            `json:"time"`
+	Title string               `json:"title,omitempty"`
+	Rules spillway.RulesStatus `json:"rules"`
+	// Overload is that of the instance that is worst off, which OverloadOf names.
+	Overload   *overload.Status `json:"overload,omitempty"`
+	OverloadOf string           `json:"overload_of,omitempty"`
+	Overflowed uint64           `json:"overflowed,omitempty"`
+	Total      figures          `json:"total"`
+	Rows       []row            `json:"rows"`
+	Events     []event          `json:"events"`
+	Fleet      *fleetOverview   `json:"fleet,omitempty"`
+	Controls   []controlState   `json:"controls,omitempty"`
+}
+
+type fleetOverview struct {
+	Only      bool          `json:"only,omitempty"`
+	Error     string        `json:"error,omitempty"`
+	Instances []instanceRow `json:"instances"`
+}
+
+type instanceRow struct {
+	ID           string    `json:"id"`
+	Local        bool      `json:"local,omitempty"`
+	Time         time.Time `json:"time"`
+	Started      time.Time `json:"started"`
+	RulesVersion string    `json:"rules_version,omitempty"`
+	RulesError   string    `json:"rules_error,omitempty"`
+	OldRules     bool      `json:"old_rules,omitempty"`
+	// Outlier is the resource on which it differs most from the other instances.
+	Outlier  *outlier `json:"outlier,omitempty"`
+	Shedding bool     `json:"shedding,omitempty"`
+	Troubled int      `json:"troubled,omitempty"`
+	CPU      *float64 `json:"cpu,omitempty"`
+	Memory   *float64 `json:"memory,omitempty"`
+	figures
+}
+
+func (c *Console) serveOverview(w http.ResponseWriter, r *http.Request) {
+	v, ok := c.viewFor(w, r)
+	if !ok {
+		return
+	}
+	frame, err := v.frame()
+	if err != nil {
+		fail(w, http.StatusInternalServerError, "%v", err)
+		return
+	}
+	send(w, http.StatusOK, "application/json", frame)
+}
+
+func (c *Console) newOverview(v *view) overview {
+	o := overview{
+		Time:     v.taken,
+		Title:    c.config.Title,
+		Rules:    c.rulesStatus(v),
+		Total:    totalOf(v.members...),
+		Rows:     []row{},
+		Events:   latestEvents(v.members, "", frameEvents),
+		Controls: c.controlStates(),
+	}
+	for _, shares := range sharesByName(v.members) {
+		o.Rows = append(o.Rows, newRow(shares...))
+	}
+	slices.SortFunc(o.Rows, row.compare)
+	for _, m := range v.members {
+		o.Overflowed += m.Snapshot.Overflowed
+	}
+	if len(v.members) > 0 {
+		worst := slices.MaxFunc(v.members, func(a, b member) int { return cmp.Compare(strain(&a), strain(&b)) })
+		o.Overload, o.OverloadOf = &worst.Snapshot.Overload, worst.ID
+	}
+	if v.fleet != nil {
+		o.Fleet = &fleetOverview{Only: c.config.FleetOnly, Instances: v.fleet.rows}
+		if v.fleet.err != nil {
+			o.Fleet.Error = v.fleet.err.Error()
+		}
+	}
+	return o
+}
+
+// rulesStatus is that of the instance in view, or for many that of the console's
+// own Guard, whose source the editor works on.
+func (c *Console) rulesStatus(v *view) spillway.RulesStatus {
+	if v.local || v.instance != "" {
+		return v.members[0].Snapshot.Rules
+	}
+	status := v.fleet.rules
+	// An entry is unmatched in the fleet only if it is on every instance.
+	unmatched := map[string]int{}
+	status.Unmatched = nil
+	for _, m := range v.members {
+		for _, entry := range m.Snapshot.Rules.Unmatched {
+			if unmatched[entry]++; unmatched[entry] == len(v.members) {
+				status.Unmatched = append(status.Unmatched, entry)
+			}
+		}
+	}
+	return status
+}
+
+func strain(m *member) float64 {
+	status := &m.Snapshot.Overload
+	if status.State == overload.Shedding {
+		return 1 + status.System.CPUUsed
+	}
+	return status.System.CPUUsed
+}
+
+// totalOf leaves latency out: across unlike resources it means nothing.
+func totalOf(members ...member) figures {
+	var total sum
+	for _, m := range members {
+		for i := range m.Snapshot.Resources {
+			total.addCounts(&m.Snapshot.Resources[i])
+		}
+	}
+	return total.figures()
+}
+
+func newInstanceRow(m member) instanceRow {
+	s := &m.Snapshot
+	row := instanceRow{
+		ID: m.ID, Local: m.Local, Time: s.Time, Started: s.Started,
+		RulesVersion: s.Rules.Version, RulesError: s.Rules.Error, OldRules: m.oldRules,
+		Shedding: s.Overload.State == overload.Shedding,
+		figures:  totalOf(m),
+	}
+	for i := range s.Resources {
+		r := &s.Resources[i]
+		if healthOf(r).troubled() {
+			row.Troubled++
+		}
+		if o, stands := m.outliers[r.Name]; stands && (row.Outlier == nil || o.excess > row.Outlier.excess) {
+			row.Outlier = &o
+		}
+	}
+	system := s.Overload.System
+	if system.Sources.CPUUsed.Known() {
+		row.CPU = &system.CPUUsed
+	}
+	if system.Sources.MemoryUsed.Known() && system.Sources.MemoryLimit.Known() {
+		row.Memory = new(ratio(system.MemoryUsed, system.MemoryLimit))
+	}
+	return row
+}

@@ -1,0 +1,105 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/consoleapi"
+)
+
+const (
+	// maxRules is as much as a rule file may hold.
+	maxRules = 8 << 20
+	// storeTimeout bounds a call to the rule source or the fleet that a person waits for.
+	storeTimeout = 5 * time.Second
+)
+
+func (c *Console) serveRules(w http.ResponseWriter, r *http.Request) {
+	source := c.guard.Source()
+	if source == nil {
+		fail(w, http.StatusNotFound, "there is no rule document: the rules are given in Go")
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), storeTimeout)
+	defer cancel()
+	doc, err := source.Read(ctx)
+	if err != nil {
+		fail(w, http.StatusBadGateway, "reading the rules: %v", err)
+		return
+	}
+	describe(w, doc)
+	send(w, http.StatusOK, "text/plain; charset=utf-8", doc.Text)
+}
+
+func describe(w http.ResponseWriter, doc spillway.Document) {
+	w.Header().Set("ETag", `"`+doc.Version+`"`)
+	w.Header().Set("Allow", "GET, PUT")
+	if doc.ReadOnly {
+		w.Header().Set("Allow", http.MethodGet)
+	}
+}
+
+func (c *Console) editRules(w http.ResponseWriter, r *http.Request) {
+	tag := r.Header.Get("If-Match")
+	if tag == "" || tag == "*" {
+		fail(w, http.StatusPreconditionRequired, "If-Match must hold the ETag of the rules that were edited")
+		return
+	}
+	text, ok := readBody(w, r, maxRules)
+	if !ok {
+		return
+	}
+	// An edit that has begun is seen through, even if its author leaves.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), storeTimeout)
+	defer cancel()
+	// A proxy that compresses makes the tag weak, but it names the same version.
+	doc, err := c.guard.Edit(ctx, text, strings.Trim(strings.TrimPrefix(tag, "W/"), `"`))
+	if err != nil {
+		failEdit(w, err)
+		return
+	}
+	c.wrote(r, "edit", slog.String("source", doc.Name), slog.String("version", doc.Version))
+	describe(w, doc)
+	reply(w, http.StatusOK, map[string]string{"version": doc.Version})
+}
+
+// checkRules says what is wrong with a text, and changes nothing.
+func (c *Console) checkRules(w http.ResponseWriter, r *http.Request) {
+	source := c.guard.Source()
+	if source == nil {
+		failEdit(w, spillway.ErrReadOnly)
+		return
+	}
+	text, ok := readBody(w, r, maxRules)
+	if !ok {
+		return
+	}
+	rules, err := source.Parse(spillway.Document{Text: text})
+	if err == nil {
+		err = rules.Validate()
+	}
+	faults, placed := errors.AsType[spillway.RuleErrors](err)
+	if err != nil && !placed {
+		faults = spillway.RuleErrors{{Message: err.Error()}}
+	}
+	reply(w, http.StatusOK, map[string]spillway.RuleErrors{"faults": append(spillway.RuleErrors{}, faults...)})
+}
+
+func failEdit(w http.ResponseWriter, err error) {
+	faults, invalid := errors.AsType[spillway.RuleErrors](err)
+	switch {
+	case invalid:
+		reply(w, http.StatusUnprocessableEntity, consoleapi.Problem{Error: err.Error(), Faults: faults})
+	case errors.Is(err, spillway.ErrConflict):
+		fail(w, http.StatusPreconditionFailed, "%v", err)
+	case errors.Is(err, spillway.ErrReadOnly):
+		fail(w, http.StatusConflict, "%v", err)
+	default:
+		fail(w, http.StatusBadGateway, "the rules were not applied: %v", err)
+	}
+}
