@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -104,12 +105,13 @@ func scalar(v reflect.Value) *yaml.Node {
 
 func plain(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: text} }
 
+var word = regexp.MustCompile(`^\pL[\pL\d_.-]*$`)
+
 // name returns a node for a user's text, quoted unless it is plainly a word.
 func name(text string) *yaml.Node {
 	n := plain(text)
 	_, isBool := truths[strings.ToLower(text)]
-	special := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.", r) }
-	if text == "" || isBool || n.ShortTag() != "!!str" || strings.ContainsFunc(text, special) || text[0] == '-' || text[0] == '.' {
+	if isBool || strings.EqualFold(text, "null") || !word.MatchString(text) {
 		n.Style = yaml.DoubleQuotedStyle
 	}
 	return n

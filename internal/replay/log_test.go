@@ -1,0 +1,263 @@
+package replay_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/admit"
+	"github.com/spillway/spillway/internal/replay"
+)
+
+var start = time.Date(2026, 1, 31, 14, 0, 0, 0, time.UTC)
+
+type call struct {
+	at, took time.Duration
+	resource string
+	failed   bool
+	user     string
+}
+
+func csv(calls []call) string {
+	var b strings.Builder
+	b.WriteString("time,resource,duration_ns,success,user\n")
+	for _, c := range calls {
+		fmt.Fprintf(&b, "%d,%s,%d,%t,%s\n", start.Add(c.at).UnixNano(), c.resource, c.took, !c.failed, c.user)
+	}
+	return b.String()
+}
+
+// outage is ten calls a second for a minute. Those from 10 s to 22 s fail.
+func outage() (calls []call) {
+	for at := time.Duration(0); at < time.Minute; at += 100 * time.Millisecond {
+		calls = append(calls, call{at: at, took: 10 * time.Millisecond, resource: "db", failed: at >= 10*time.Second && at < 22*time.Second})
+	}
+	return calls
+}
+
+func run(t *testing.T, rules, log string, opts replay.Options) *replay.Report {
+	t.Helper()
+	report, err := replay.Log(t.Context(), parse(t, rules), strings.NewReader(log), opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report
+}
+
+func TestAnOutage(t *testing.T) {
+	// The fifth failure ends at 10.41 s. Probes at 15.5 s and 20.6 s fail, and the one at
+	// 25.7 s passes: 3 × 50 calls are refused, of which the last 37 would have worked.
+	for _, dryRun := range []bool{false, true} {
+		rules := fmt.Sprintf("resources: {db: {breaker: {consecutive_failures: 5, dry_run: %t}}}", dryRun)
+		db := run(t, rules, csv(outage()), replay.Options{}).Resources[0]
+		var sum replay.Point
+		for _, p := range db.Timeline {
+			sum = replay.Point{Calls: sum.Calls + p.Calls, Failed: sum.Failed + p.Failed, Refused: sum.Refused + p.Refused}
+		}
+		if want := (replay.Point{Calls: 600, Failed: 120, Refused: 150}); sum != want || db.Timeline[4].Failed != 0 || db.Timeline[11].Refused != 10 {
+			t.Errorf("the timeline is %v, adding up to %v", db.Timeline, sum)
+		}
+		db.Timeline = nil
+		want := replay.Resource{
+			Name: "db", Calls: 600, Failed: 120, Refused: 150, RefusedFailed: 113, Opened: 1,
+			Refusals: []replay.Refusal{{Reason: admit.ReasonOpen, Rule: "resources.db.breaker", DryRun: dryRun, Calls: 150, Failed: 113}},
+			Openings: []replay.Opening{{
+				Rule: "resources.db.breaker", DryRun: dryRun, Why: "too many failures in a row", Reopened: 2,
+				At: start.Add(10410 * time.Millisecond), Closed: start.Add(25710 * time.Millisecond),
+			}},
+		}
+		if !reflect.DeepEqual(db, want) {
+			t.Errorf("got  %+v\nwant %+v", db, want)
+		}
+	}
+}
+
+func TestTable(t *testing.T) {
+	var got strings.Builder
+	calls := append(outage(), call{took: time.Second, resource: "\x1b[2J"})
+	report := run(t, `resources: {db: {breaker: {consecutive_failures: 5}}, cache: {timeout: 1s}}`, csv(calls), replay.Options{})
+	if err := report.WriteTable(&got); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{
+		"601 calls in 59.9s, from 2026-01-31 14:00:00 UTC",
+		"600  120 (20.0%)  150 (25.0%)  113 (75.3%)",
+		`"\x1b[2J"`,
+		"  failed  |          ████████████    ",
+		"150 refused by an open breaker (resources.db.breaker), of which 113 had failed",
+		"14:00:10.410 breaker opened: too many failures in a row; closed 15.3s later, after 2 failed trials",
+		`No call matched the rules for "cache".`,
+	} {
+		if !strings.Contains(got.String(), want) {
+			t.Errorf("no %q in\n%s", want, &got)
+		}
+	}
+}
+
+const busyRules = `
+pools: {shared: {max_concurrent: 6, max_wait: 20ms}}
+resources:
+  "*": {timeout: 70ms, deadline: 100ms, pool: shared}
+  a: {breaker: {window_calls: 20, open_for: 200ms, probes: 2}, bulkhead: {max_concurrent: 3, max_wait: 40ms}}
+  b: {rate_limit: [{limit: 80, burst: 2, max_wait: 50ms}, {limit: 30, key: user}]}
+`
+
+// busy is random traffic in which no two things happen in the same nanosecond.
+func busy(seed uint64, n int) (calls []call) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	var at time.Duration
+	for range n {
+		at += time.Duration(random.ExpFloat64() * float64(4*time.Millisecond))
+		calls = append(calls, call{
+			at: at, took: time.Duration(random.ExpFloat64() * float64(30*time.Millisecond)),
+			resource: []string{"a", "b"}[random.IntN(2)], failed: random.IntN(3) == 0, user: fmt.Sprint(random.IntN(3)),
+		})
+	}
+	return calls
+}
+
+// The same calls run on goroutines of their own, through a Guard with no Clock.
+func TestAReplayAgreesWithALiveGuard(t *testing.T) {
+	for seed := range uint64(3) {
+		calls := busy(seed, 2000)
+		type counts struct{ refused, timedOut atomic.Int64 }
+		live := map[string]*counts{"a": {}, "b": {}}
+		opened := map[string]uint64{}
+		synctest.Test(t, func(t *testing.T) {
+			g, err := spillway.New(spillway.Config{Rules: parse(t, busyRules), Logger: slog.New(slog.DiscardHandler)})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer g.Close()
+			var callers sync.WaitGroup
+			for _, c := range calls {
+				callers.Go(func() {
+					time.Sleep(c.at)
+					switch err := g.Resource(c.resource).Do(spillway.WithKey(t.Context(), "user", c.user), c.work); {
+					case errors.Is(err, spillway.ErrRejected):
+						live[c.resource].refused.Add(1)
+					case errors.Is(err, spillway.ErrTimeout):
+						live[c.resource].timedOut.Add(1)
+					}
+				})
+			}
+			callers.Wait()
+			opened["a"] = g.Resource("a").Snapshot().Transitions.Open
+		})
+		for _, got := range run(t, busyRules, csv(calls), replay.Options{}).Resources {
+			want := live[got.Name]
+			if got.Refused != want.refused.Load() || got.TimedOut != want.timedOut.Load() || got.Refused*got.TimedOut*got.Delayed == 0 {
+				t.Errorf("seed %d, %s: refused %d, timed out %d, delayed %d; live: %d, %d", seed, got.Name, got.Refused, got.TimedOut, got.Delayed, want.refused.Load(), want.timedOut.Load())
+			}
+			var opens uint64
+			for _, o := range got.Openings {
+				opens += 1 + uint64(o.Reopened)
+			}
+			if opens != opened[got.Name] {
+				t.Errorf("seed %d, %s: opened %d times; live: %d", seed, got.Name, opens, opened[got.Name])
+			}
+		}
+	}
+}
+
+func (c call) work(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(c.took):
+	}
+	if c.failed {
+		return errors.New("failed")
+	}
+	return nil
+}
+
+func TestTheOrderOfLinesDoesNotMatter(t *testing.T) {
+	calls := busy(7, 2000)
+	want := run(t, busyRules, csv(calls), replay.Options{})
+	slices.SortFunc(calls, func(a, b call) int { return cmp.Compare(a.at+a.took, b.at+b.took) })
+	byEnd := run(t, busyRules, csv(calls), replay.Options{})
+	slices.Reverse(calls)
+	if newestFirst := run(t, busyRules, csv(calls), replay.Options{}); !reflect.DeepEqual(byEnd, want) || !reflect.DeepEqual(newestFirst, want) {
+		t.Errorf("in order: %+v\nby end: %+v\nnewest first: %+v", want, byEnd, newestFirst)
+	}
+}
+
+func TestLinesTooFarOutOfOrder(t *testing.T) {
+	// Long keys fill the sorter after some 500 calls.
+	calls := outage()
+	for i := range calls {
+		calls[i].user = strings.Repeat("u", 64<<10)
+	}
+	const rules = "resources: {db: {key_concurrency: {key: user, max_concurrent: 9}}}"
+	report := run(t, rules, csv(append(calls, calls[0])), replay.Options{})
+	if report.Calls != 601 || report.LateCalls != 1 || !strings.Contains(report.Notes[0], "line 602") {
+		t.Errorf("%d calls, %d late: %q", report.Calls, report.LateCalls, report.Notes)
+	}
+	slices.Reverse(calls)
+	if _, err := replay.Log(t.Context(), parse(t, rules), strings.NewReader(csv(calls)), replay.Options{}); err == nil || !strings.Contains(err.Error(), "sort the log") {
+		t.Errorf("newest first: got %v", err)
+	}
+}
+
+func TestABadLineStopsTheReplayUnlessSkipped(t *testing.T) {
+	log := csv(outage()[:2]) + "soon,db,1,true,\n" + csv(outage()[2:3])
+	if _, err := replay.Log(t.Context(), spillway.Rules{}, strings.NewReader(log), replay.Options{}); err == nil || !strings.HasPrefix(err.Error(), `line 4: time "soon"`) {
+		t.Errorf("got %v", err)
+	}
+	if report := run(t, "{}", log, replay.Options{SkipBad: true}); report.Calls != 3 || report.SkippedLines != 1 || !strings.Contains(report.Notes[0], "line 4") {
+		t.Errorf("got %+v", report)
+	}
+}
+
+func TestInboundCallsMeetTheOverloadRules(t *testing.T) {
+	log := csv([]call{{took: time.Second, resource: "a"}, {at: 1, took: time.Second, resource: "a"}, {at: 2, took: time.Second, resource: "a"}})
+	const rules = "overload: {max_concurrent: 1, max_wait: 1500ms}"
+	if a := run(t, rules, log, replay.Options{Inbound: true}).Resources[0]; a.Refused != 1 || a.Delayed != 1 {
+		t.Errorf("inbound: got %+v", a)
+	}
+	if report := run(t, rules, log, replay.Options{}); report.Resources[0].Refused != 0 || !strings.Contains(strings.Join(report.Notes, ""), "--inbound") {
+		t.Errorf("outbound: got %+v", report)
+	}
+}
+
+func TestNotesSayWhatALogCannotShow(t *testing.T) {
+	log := "time,resource,duration_ms,outcome\n" + strings.Repeat("1769868309,db,5,success\n", 5) + "1769868309,db,,refused\n"
+	notes := strings.Join(run(t, `resources: {db: {retry: {}, callers: {deny: [x]}, rate_limit: {limit: 9, key: tenant, scope: fleet}}}`, log, replay.Options{}).Notes, "\n")
+	for _, want := range []string{"1 call had been refused", "whole seconds", `the key "tenant"`, "--column caller", "retries", "Fleet limits"} {
+		if !strings.Contains(notes, want) {
+			t.Errorf("no %q in\n%s", want, notes)
+		}
+	}
+}
+
+func TestRawPathsDoNotGrowTheReport(t *testing.T) {
+	calls := make([]call, 6000)
+	for i := range calls {
+		calls[i] = call{at: time.Duration(i), resource: fmt.Sprint("/users/", i)}
+	}
+	report := run(t, "{}", csv(calls), replay.Options{})
+	if first := report.Resources[0]; len(report.Resources) != 5001 || first.Name != "(overflow)" || first.Calls != 1000 {
+		t.Errorf("%d resources, first %s with %d calls", len(report.Resources), first.Name, first.Calls)
+	}
+}
+
+func TestCancellingEndsTheReplay(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	opts := replay.Options{Progress: func(int64) { cancel() }}
+	if _, err := replay.Log(ctx, parse(t, busyRules), strings.NewReader(csv(busy(1, 20_000))), opts); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
