@@ -10,189 +10,189 @@ import (
 	"github.com/spillway/spillway/ratelimit"
 )
 
-// An admission takes one attempt through the rules, in their fixed order.
+// An admission is an attempt's state on its way through the rules.
 type admission struct {
-	*attempt
-	now, end     time.Duration
-	waited       bool
-	wouldRefuse  bool // a dry rule has refused, so the later dry rules would not have been asked
-	reservations few[ratelimit.Reservation]
+	now, deadline time.Duration
+	waited        bool
+	wouldRefuse   bool // a dry rule has refused, so the later dry rules would not have been asked
+	reservations  few[ratelimit.Reservation]
 }
 
 // begin admits the attempt, or gives back all that it took and says why not.
 func (a *attempt) begin(ctx context.Context, c *call, now time.Duration) error {
 	a.r, a.plan, a.caller, a.ctx = c.r, c.plan, ctx, ctx
 	a.weight, a.inbound = max(c.weight, 1), c.inbound
-	m := admission{attempt: a, now: now, end: c.end}
-	if err := m.run(); err != nil {
+	a.now, a.deadline = now, c.end
+	if err := a.admit(); err != nil {
 		if c.failWhenFull && errors.Is(err, ErrBulkheadFull) {
-			m.returnTickets(m.now, 0, Failure)
+			a.returnTickets(a.now, 0, Failure)
 		}
-		m.giveBack()
+		a.giveBack()
 		if _, refused := err.(*Rejection); !refused { //nolint:errorlint // our own, never wrapped
-			a.r.stats.Count(m.now, stats.Ignored)
+			a.r.stats.Count(a.now, stats.Ignored)
 		}
 		return err
 	}
 
-	a.start, a.limit = m.now, a.plan.timeout
-	if left := c.end - m.now; c.end != admit.Forever && (a.limit.length == 0 || left < a.limit.length) {
+	a.start, a.limit = a.now, a.plan.timeout
+	if left := c.end - a.now; c.end != admit.Forever && (a.limit.length == 0 || left < a.limit.length) {
 		a.limit = timeLimit{max(left, 1), a.plan.deadline.cause}
 	}
 	if a.limit.length > 0 && !a.plan.dry {
 		a.startTimer(c.streaming)
 	}
 	for _, l := range a.plan.charges {
-		l.Charge(ctx, m.now, a.weight)
+		l.Charge(ctx, a.now, a.weight)
 	}
 	a.cell = a.r.stats.Enter()
 	return nil
 }
 
-func (m *admission) run() error {
-	p := m.plan
+// admit asks the rules, in their fixed order.
+func (a *attempt) admit() error {
+	p := a.plan
 	for i := range p.callers {
-		if err := m.heed(p.callers[i].live.admit(m.caller), &p.callers[i].site); err != nil {
+		if err := a.heed(p.callers[i].live.admit(a.caller), &p.callers[i].site); err != nil {
 			return err
 		}
 	}
-	if m.inbound && p.sheds {
-		if err := m.shed(); err != nil {
+	if a.inbound && p.sheds {
+		if err := a.shed(); err != nil {
 			return err
 		}
 	}
-	if err := m.askBreakers(); err != nil {
+	if err := a.askBreakers(); err != nil {
 		return err
 	}
 	if len(p.limiters) > 0 {
-		if err := m.askLimiters(); err != nil {
+		if err := a.askLimiters(); err != nil {
 			return err
 		}
 	}
 	if len(p.keyed)+len(p.slots) > 0 {
-		if err := m.takeSlots(); err != nil {
+		if err := a.takeSlots(); err != nil {
 			return err
 		}
 	}
-	if m.waited {
-		return m.askAgain()
+	if a.waited {
+		return a.askAgain()
 	}
 	return nil
 }
 
 // heed counts and completes a rule's refusal, and returns it unless the rule is
 // in a dry run. Any other err is the caller's context's, and passes through.
-func (m *admission) heed(err error, at *site) error {
+func (a *attempt) heed(err error, at *site) error {
 	if err == nil {
 		return nil
 	}
-	return m.refuse(err, at)
+	return a.refuse(err, at)
 }
 
-func (m *admission) refuse(err error, at *site) error {
+func (a *attempt) refuse(err error, at *site) error {
 	refusal, ok := errors.AsType[*Rejection](err)
 	switch {
 	case !ok:
 		return err
-	case at.dry && m.wouldRefuse:
+	case at.dry && a.wouldRefuse:
 		return nil
 	}
-	refusal.Resource, refusal.Rule = m.r.name, at.place
+	refusal.Resource, refusal.Rule = a.r.name, at.place
 	counter := stats.Refused
 	if at.dry {
-		counter, m.wouldRefuse, err = stats.WouldRefuse, true, nil
+		counter, a.wouldRefuse, err = stats.WouldRefuse, true, nil
 	}
-	m.r.stats.Count(m.now, counter+stats.Counter(refusal.Reason))
-	if hook := m.r.guard.config.OnRefusal; hook != nil {
-		m.r.shield(func() { hook(m.caller, refusal, at.dry) })
+	a.r.stats.Count(a.now, counter+stats.Counter(refusal.Reason))
+	if hook := a.r.guard.config.OnRefusal; hook != nil {
+		a.r.shield(func() { hook(a.caller, refusal, at.dry) })
 	}
 	return err
 }
 
-func (m *admission) skips(at *site) bool { return at.dry && m.wouldRefuse }
+func (a *attempt) skips(at *site) bool { return at.dry && a.wouldRefuse }
 
 // left returns the longest that the attempt may wait.
-func (m *admission) left() time.Duration {
-	if m.end == admit.Forever || m.plan.dry {
+func (a *attempt) left() time.Duration {
+	if a.deadline == admit.Forever || a.plan.dry {
 		return admit.Forever
 	}
-	return max(m.end-m.now, 0)
+	return max(a.deadline-a.now, 0)
 }
 
-func (m *admission) haveWaited() { m.now, m.waited = m.r.timeline.Now(), true }
+func (a *attempt) haveWaited() { a.now, a.waited = a.r.timeline.Now(), true }
 
-func (m *admission) shed() error {
-	ticket, err := m.r.guard.shedder.Admit(m.caller, m.now, &m.r.route)
+func (a *attempt) shed() error {
+	ticket, err := a.r.guard.shedder.Admit(a.caller, a.now, &a.r.route)
 	if err != nil {
-		return m.refuse(err, &m.plan.shedding)
+		return a.refuse(err, &a.plan.shedding)
 	}
-	m.load, m.loaded = ticket, true
+	a.load, a.loaded = ticket, true
 	if ticket.Waited() {
-		m.now = m.r.timeline.Now()
+		a.now = a.r.timeline.Now()
 	}
 	return nil
 }
 
-func (m *admission) askBreakers() error {
-	p := m.plan
-	if o := m.r.overridden(m.now); o != nil {
+func (a *attempt) askBreakers() error {
+	p := a.plan
+	if o := a.r.overridden(a.now); o != nil {
 		if o.Action == ForceClosed {
 			return nil
 		}
-		return m.refuse(o.refusal(m.now), &site{"override", p.dry})
+		return a.refuse(o.refusal(a.now), &site{"override", p.dry})
 	}
 	for i := range p.breakers {
 		b := &p.breakers[i]
-		if m.skips(&b.site) {
+		if a.skips(&b.site) {
 			continue
 		}
-		if ticket, err := b.live.Admit(m.now); err == nil {
-			m.tickets.add(heldTicket{b.live, ticket})
-		} else if err = m.refuse(err, &b.site); err != nil {
+		if ticket, err := b.live.Admit(a.now); err == nil {
+			a.tickets.add(heldTicket{b.live, ticket})
+		} else if err = a.refuse(err, &b.site); err != nil {
 			return err
 		}
 	}
-	if len(p.throttle) == 0 || m.throttled || m.skips(&p.throttle[0].site) {
+	if len(p.throttle) == 0 || a.throttled || a.skips(&p.throttle[0].site) {
 		return nil
 	}
-	err := p.throttle[0].live.Admit(m.now)
-	m.throttled = err == nil
-	return m.heed(err, &p.throttle[0].site)
+	err := p.throttle[0].live.Admit(a.now)
+	a.throttled = err == nil
+	return a.heed(err, &p.throttle[0].site)
 }
 
 // askAgain catches a breaker that opened while the attempt waited.
-func (m *admission) askAgain() error {
-	holds := m.r.overridden(m.now) == nil
-	for i := range m.tickets.n {
-		t := m.tickets.at(i)
-		holds = holds && t.breaker.Holds(t.Ticket, m.now)
+func (a *attempt) askAgain() error {
+	holds := a.r.overridden(a.now) == nil
+	for i := range a.tickets.n {
+		t := a.tickets.at(i)
+		holds = holds && t.breaker.Holds(t.Ticket, a.now)
 	}
 	if holds {
 		return nil
 	}
-	m.returnTickets(m.now, 0, Ignored)
-	return m.askBreakers()
+	a.returnTickets(a.now, 0, Ignored)
+	return a.askBreakers()
 }
 
-func (m *admission) askLimiters() error {
+func (a *attempt) askLimiters() error {
 	var longest *limiterRule
 	var delay time.Duration
-	for i := range m.plan.limiters {
-		l := &m.plan.limiters[i]
-		if m.skips(&l.site) {
+	for i := range a.plan.limiters {
+		l := &a.plan.limiters[i]
+		if a.skips(&l.site) {
 			continue
 		}
-		reservation, err := l.live.Reserve(m.caller, m.now, m.weight, m.left())
-		if l.config.Scope == ratelimit.ScopeFleet && m.r.guard.config.Fleet != nil {
-			m.haveWaited() // for a lease, perhaps
+		reservation, err := l.live.Reserve(a.caller, a.now, a.weight, a.left())
+		if l.config.Scope == ratelimit.ScopeFleet && a.r.guard.config.Fleet != nil {
+			a.haveWaited() // for a lease, perhaps
 		}
 		if err != nil {
-			if err = m.refuse(err, &l.site); err != nil {
+			if err = a.refuse(err, &l.site); err != nil {
 				return err
 			}
 			continue
 		}
-		m.reservations.add(reservation)
+		a.reservations.add(reservation)
 		if d := reservation.Delay(); d > delay && !l.dry {
 			longest, delay = l, d
 		}
@@ -200,20 +200,20 @@ func (m *admission) askLimiters() error {
 	if longest == nil {
 		return nil
 	}
-	return m.pace(delay, &longest.site)
+	return a.pace(delay, &longest.site)
 }
 
-func (m *admission) pace(delay time.Duration, at *site) error {
-	g, due := m.r.guard, m.now+delay
-	err := g.timeline.Sleep(m.caller, delay, g.life.Done())
-	m.haveWaited()
-	if err == nil && g.closed() && m.now < due {
-		return m.refuse(&Rejection{Reason: admit.ReasonRateLimited, Detail: "the guard is closed", RetryAfter: due - m.now}, at)
+func (a *attempt) pace(delay time.Duration, at *site) error {
+	g, due := a.r.guard, a.now+delay
+	err := g.timeline.Sleep(a.caller, delay, g.life.Done())
+	a.haveWaited()
+	if err == nil && g.closed() && a.now < due {
+		return a.refuse(&Rejection{Reason: admit.ReasonRateLimited, Detail: "the guard is closed", RetryAfter: due - a.now}, at)
 	}
 	if err == nil {
 		// A turn that was waited for has passed, and nobody else can have it.
-		for i := range m.reservations.n {
-			if r := m.reservations.at(i); r.Delay() > 0 {
+		for i := range a.reservations.n {
+			if r := a.reservations.at(i); r.Delay() > 0 {
 				*r = ratelimit.Reservation{}
 			}
 		}
@@ -221,51 +221,51 @@ func (m *admission) pace(delay time.Duration, at *site) error {
 	return err
 }
 
-func (m *admission) takeSlots() error {
-	p := m.plan
+func (a *attempt) takeSlots() error {
+	p := a.plan
 	for i := range p.keyed {
 		k := &p.keyed[i]
-		if m.skips(&k.site) {
+		if a.skips(&k.site) {
 			continue
 		}
-		if slot, err := k.live.Acquire(m.caller, m.weight); err == nil {
-			m.keySlots.add(slot)
-		} else if err = m.refuse(err, &k.site); err != nil {
+		if slot, err := k.live.Acquire(a.caller, a.weight); err == nil {
+			a.keySlots.add(slot)
+		} else if err = a.refuse(err, &k.site); err != nil {
 			return err
 		}
 	}
 	for i := range p.slots {
 		b := &p.slots[i]
-		if m.skips(&b.site) {
+		if a.skips(&b.site) {
 			continue
 		}
-		if b.live.TryAcquire(m.weight) {
-			m.slots[i] = true
-		} else if err := m.queue(i); err != nil {
+		if b.live.TryAcquire(a.weight) {
+			a.slots[i] = true
+		} else if err := a.queue(i); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (m *admission) queue(i int) error {
-	b, left := &m.plan.slots[i], m.left()
+func (a *attempt) queue(i int) error {
+	b, left := &a.plan.slots[i], a.left()
 	if b.dry || b.config.MaxWait == 0 {
 		left = 0
 	}
-	err := b.live.Acquire(m.caller, m.weight, left)
-	m.slots[i] = err == nil
+	err := b.live.Acquire(a.caller, a.weight, left)
+	a.slots[i] = err == nil
 	if left > 0 {
-		m.haveWaited()
+		a.haveWaited()
 	}
-	return m.heed(err, &b.site)
+	return a.heed(err, &b.site)
 }
 
-func (m *admission) giveBack() {
-	for i := range m.reservations.n {
-		m.reservations.at(i).Cancel(m.now)
+func (a *attempt) giveBack() {
+	for i := range a.reservations.n {
+		a.reservations.at(i).Cancel(a.now)
 	}
-	m.outcome = Ignored
-	m.report(m.now, Ignored)
-	m.freeSlots(m.now)
+	a.outcome = Ignored
+	a.report(a.now, Ignored)
+	a.freeSlots(a.now)
 }

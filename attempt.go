@@ -29,6 +29,7 @@ type attempt struct {
 	cancel    context.CancelFunc
 	stopTimer func() bool
 
+	admission
 	tickets  few[heldTicket]
 	keySlots few[bulkhead.Slot]
 	load     overload.Ticket

@@ -46,12 +46,16 @@ var lanes = sync.Pool{New: func() any { return &lane{rand.Uint32()} }}
 
 // Pick returns this core's cell, not locked.
 func (s *Set[T]) Pick() *Cell[T] {
-	cells := s.cells.Load()
-	if cells == nil {
+	if s.cells.Load() == nil {
 		return &s.first
 	}
+	return s.pickByLane()
+}
+
+func (s *Set[T]) pickByLane() *Cell[T] {
+	cells := *s.cells.Load()
 	l := lanes.Get().(*lane)
-	c := &(*cells)[l.n&uint32(len(*cells)-1)].Cell
+	c := &cells[l.n&uint32(len(cells)-1)].Cell
 	lanes.Put(l)
 	return c
 }
@@ -67,12 +71,14 @@ func (s *Set[T]) Lock() *Cell[T] {
 // pick another.
 func (s *Set[T]) LockCell(c *Cell[T]) {
 	if !c.mu.TryLock() {
-		s.spread()
+		s.Spread()
 		c.mu.Lock()
 	}
 }
 
-func (s *Set[T]) spread() {
+// Spread notes that two cores met in a cell, and moves this one to another. It is
+// for callers that update a cell by compare-and-swap, without its lock.
+func (s *Set[T]) Spread() {
 	if s.cells.Load() == nil {
 		cells := make([]padded[T], min(1<<bits.Len(uint(2*runtime.GOMAXPROCS(0)-1)), maxCells))
 		s.cells.CompareAndSwap(nil, &cells)

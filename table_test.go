@@ -1,0 +1,66 @@
+package spillway_test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spillway/spillway"
+)
+
+func TestAMillionNamesStayCapped(t *testing.T) {
+	rules := parse(t, "resources: {late: {rate_limit: {limit: 0}}, 'host.*': {bulkhead: {max_concurrent: 0}}}")
+	withConfig(t, spillway.Config{Rules: rules}, func(f fixture) {
+		for i := range 1_000_000 {
+			f.g.Dynamic("/users/" + strconv.Itoa(i))
+		}
+		s := f.g.Snapshot()
+		equal(t, "resources", len(s.Resources), 2000+2) // and dep, and the overflow
+		equal(t, "overflowed", s.Overflowed, 998_000)
+		equal(t, "events", len(s.Events), 1)
+
+		f.is(f.g.Dynamic("late").Do(f.Context(), succeed), spillway.ErrRateLimited)
+		host := f.g.Dynamic("host.new")
+		equal(t, "name", host.Name(), "(overflow) host.*")
+		f.is(host.Do(f.Context(), succeed), spillway.ErrBulkheadFull)
+		equal(t, "a name in code", f.g.Resource("mine").Name(), "mine")
+	})
+}
+
+func TestNamesInCodeAndLongNamesAreCappedToo(t *testing.T) {
+	withConfig(t, spillway.Config{MaxResources: 2}, func(f fixture) {
+		equal(t, "second", f.g.Resource("b").Name(), "b")
+		equal(t, "third", f.g.Resource("c").Name(), "(overflow)")
+		equal(t, "long", f.g.Dynamic(strings.Repeat("x", 513)).Name(), "(overflow)")
+	})
+}
+
+func TestEvictionDropsOnlyWhatNoDecisionNeeds(t *testing.T) {
+	rules := parse(t, `
+resources:
+  "spent*": {rate_limit: {limit: 1, per: 1h}}
+  "open*": {breaker: {min_calls: 1, failure_count: 1, open_for: 1h}}`)
+	withConfig(t, spillway.Config{Rules: rules, MaxDynamic: 6}, func(f fixture) {
+		kept := map[string]*spillway.Resource{}
+		for _, name := range []string{"busy", "spent", "open", "forced", "recent", "pinned"} {
+			kept[name] = f.g.Dynamic(name)
+		}
+		f.g.Resource("pinned")
+		f.g.Dynamic("idle")
+		p, _ := kept["busy"].Enter(f.Context())
+		defer p.Finish(spillway.Success)
+		f.is(kept["spent"].Do(f.Context(), succeed), nil)
+		f.is(kept["open"].Do(f.Context(), fail), errDown)
+		f.is(f.g.Override("forced", spillway.Override{Action: spillway.ForceOpen}), nil)
+		equal(t, "a name while all are young", f.g.Dynamic("new").Name(), "(overflow)")
+
+		time.Sleep(10 * time.Minute)
+		f.is(kept["recent"].Do(f.Context(), succeed), nil)
+		equal(t, "a name afterwards", f.g.Dynamic("new").Name(), "new")
+		equal(t, "evicted", f.g.Snapshot().Evicted, 1)
+		for name, r := range kept {
+			equal(t, name, f.g.Dynamic(name) == r, true)
+		}
+	})
+}
