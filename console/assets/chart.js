@@ -8,6 +8,7 @@ import { redraw } from './state.js';
 const width = 1000;
 const height = 100;
 const minute = 60000;
+const markRoom = 0.015; // of the width; where marks are closer, the latest stands for all
 
 // The time under the pointer, shared so that all charts read out the same instant.
 let cursor = null;
@@ -18,7 +19,7 @@ function setCursor(time) {
 }
 
 // chart draws series, each { label, tone, value(point) }, over the period { from, to }.
-// Points have a time `at` in milliseconds; marks are { at, tone, label }.
+// Points have a time `at` in milliseconds; marks are { at, tone, glyph, label }, newest first.
 export function chart({ title, points, series, format, period, marks, stacked = false, least = 1 }) {
   const x = (at) => (at - period.from) / (period.to - period.from);
   const shown = points.filter((point) => point.at >= period.from);
@@ -31,15 +32,20 @@ export function chart({ title, points, series, format, period, marks, stacked = 
 
   const shapes = series.map(({ tone, value }, i) => {
     const upper = place(layers[i]);
-    // In a stack, an outline is drawn only where its layer has some thickness.
-    const drawn = (j) => (stacked ? [j - 1, j, j + 1].some((k) => shown[k] && value(shown[k]) > 0) : layers[i][j] !== undefined);
+    // Where a layer is thin, its outline would pass for that of the one below.
+    const thick = (point) => point && value(point) > top / 50;
+    const drawn = (j) => (stacked && i > 0 ? [j - 1, j, j + 1].some((k) => thick(shown[k])) : layers[i][j] !== undefined);
     return h('g', { class: tone }, stacked && h('path.area', { d: area(upper, place(layers[i - 1])) }), h('path.line', { d: line(upper, drawn) }));
   });
 
   const read = cursor === null ? shown.at(-1) : nearest(shown, cursor);
-  const inView = marks.filter((mark) => mark.at >= period.from && mark.at <= period.to);
+  const inView = [];
+  for (const mark of marks) {
+    const crowded = inView.length > 0 && x(inView.at(-1).at) - x(mark.at) < markRoom;
+    if (mark.at >= period.from && mark.at <= period.to && !crowded) inView.push(mark);
+  }
   const pointed = cursor !== null && nearest(inView, cursor);
-  const note = pointed && Math.abs(x(pointed.at) - x(cursor)) < 0.015 ? ` · ${pointed.label}` : '';
+  const note = pointed && Math.abs(x(pointed.at) - x(cursor)) < markRoom ? ` · ${pointed.label}` : '';
 
   return h(
     'figure.card.chart',
@@ -117,5 +123,5 @@ const nearest = (items, at) => items.reduce((best, item) => (Math.abs(item.at - 
 // roundUp gives a top for the axis whose half is a round number too.
 function roundUp(value) {
   const unit = 10 ** Math.floor(Math.log10(value));
-  return unit * [1, 2, 3, 4, 6, 8, 10].find((step) => step * unit >= value);
+  return unit * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find((step) => step * unit >= value);
 }

@@ -9,7 +9,8 @@ export const none = '–';
 
 export const count = (n = 0) => grouped.format(n);
 
-export function number(n = 0) {
+export function number(n) {
+  if (!n) return '0';
   if (n >= 1e5) return short.format(n);
   if (n >= 10) return count(n);
   return String(Number(n >= 1 ? n.toFixed(1) : n.toPrecision(2)));
@@ -41,7 +42,7 @@ export function span(ns = 0) {
 // between is the span between two times, each a date string or milliseconds.
 export const between = (from, to) => span(Math.round((new Date(to) - new Date(from)) / 1000) * 1e9);
 
-export function bytes(n = 0) {
+export function bytes(n) {
   const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
   const power = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), units.length - 1);
   return `${number(n / 1024 ** power)} ${units[power]}`;

@@ -5,11 +5,9 @@ import { count, number, percent, span } from './format.js';
 import { t } from './i18n.js';
 import { card, perSecond, reasons, tag } from './parts.js';
 import { href, manyInView } from './state.js';
-import { breakerWords } from './words.js';
 
 export function rulesCard({ resource, pool, instances }) {
   const live = {
-    breaker: resource.breakers?.map(({ status }) => breakerWords(status)),
     throttle: resource.throttle && [t('refusing {share} of calls', { share: percent(resource.throttle.status.refuse_share) })],
     rate_limit: resource.rate_limits?.map(({ status }) => limitWords(status)),
     key_concurrency: resource.key_concurrency?.map(({ status }) => t('{n} keys have calls running; the busiest has {busiest}', { n: count(status.keys), busiest: status.busiest })),

@@ -86,7 +86,7 @@ function clash(newer) {
 function verdict() {
   const { faults, checked, text } = draft;
   const item = ({ line, path = [], message }) =>
-    h('li', icon('stop'), line > 0 && h('button', { onclick: () => editor.goTo(line) }, t('Line {n}', { n: line })), h('span', path.length > 0 && [h('code', path.join('.').replaceAll('.[', '[')), ' '], message));
+    h('li', icon('stop'), line > 0 && h('button', { onclick: () => editor.goTo(line) }, t('Line {n}', { n: line })), h('span', path.length > 0 && h('span.muted', `${path.join(' › ')}: `), message));
   if (faults.length > 0) return h('ul.bad.toned', faults.map(item));
   if (checked === text) return h('p.good.toned', icon('check'), t('These rules are valid.'));
   return h('p.muted', icon('info'), t('Edits are checked as you type.'));
