@@ -1,0 +1,161 @@
+// Package spilltrpc puts a [spillway.Guard] in the path of tRPC-Go servers and
+// clients, for unary calls and streams.
+//
+// Importing it registers a plugin and four filters, all named "spillway", to be
+// configured in trpc_go.yaml; see [UseGuard] for the keys. [ServerFilter] and its
+// kin make the same filters in code.
+//
+// A server's resources are its RPC names, such as "/trpc.shop.Cart/Add". A
+// client's are the callee's service name and method, such as
+// "trpc.shop.cart.Cart/Add".
+package spilltrpc
+
+import (
+	"context"
+	"strings"
+
+	"trpc.group/trpc-go/trpc-go/codec"
+	thttp "trpc.group/trpc-go/trpc-go/http"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/wire"
+)
+
+// PriorityKey is the metadata key in which [SendPriority] puts a call's priority:
+// background, low, normal or critical.
+const PriorityKey = wire.PriorityKey
+
+// An Option changes how a filter works. Each filter ignores the options that are
+// for the other side.
+type Option func(*options)
+
+type options struct {
+	name         func(ctx context.Context, resource string) string
+	classify     func(resource string, err error) spillway.Outcome
+	refuse       func(context.Context, *spillway.Rejection) error
+	trusted      []func(context.Context) context.Context
+	sendPriority bool
+	repeatable   func(resource string) bool
+}
+
+func newOptions(opts []Option) *options {
+	o := &options{
+		name:       func(_ context.Context, resource string) string { return resource },
+		classify:   func(_ string, err error) spillway.Outcome { return Classify(err) },
+		refuse:     refuse,
+		repeatable: func(string) bool { return false },
+	}
+	for _, opt := range opts {
+		opt(o)
+	}
+	return o
+}
+
+// WithName names each call's resource, given the name that it would have had.
+// The call's message is codec.Message(ctx). Return one of a few names.
+func WithName(name func(ctx context.Context, resource string) string) Option {
+	return func(o *options) { o.name = name }
+}
+
+// WithClassifier replaces [Classify] in deciding how a call's error, which is
+// never nil, counts. A client may retry the failures.
+func WithClassifier(classify func(resource string, err error) spillway.Outcome) Option {
+	return func(o *options) { o.classify = classify }
+}
+
+// WithRefusal replaces the error with which a server answers a refused call.
+func WithRefusal(reply func(context.Context, *spillway.Rejection) error) Option {
+	return func(o *options) { o.refuse = reply }
+}
+
+// WithRepeatable says which of a client's resources are idempotent, so that retry
+// and hedge rules apply to them. By default none is.
+//
+// Streams, one-way calls and calls with an attachment or a streamed HTTP body are
+// sent once whatever it says. Hedging also needs protobuf messages, and no head
+// or node of the caller's own, which attempts side by side would share.
+func WithRepeatable(repeatable func(resource string) bool) Option {
+	return func(o *options) { o.repeatable = repeatable }
+}
+
+// SendPriority makes a client send the priority of each call's context in
+// [PriorityKey], so that the next service can shed in the same order.
+func SendPriority() Option { return func(o *options) { o.sendPriority = true } }
+
+// TrustPriority makes a server take a call's priority from the metadata with this
+// key, usually [PriorityKey]. Over HTTP a header of that name will do too. Trust
+// only a key that outside clients cannot set: tRPC passes metadata on from each
+// service to the next.
+func TrustPriority(key string) Option {
+	return trust(key, func(ctx context.Context, value string) context.Context {
+		if p, ok := wire.ParsePriority(value); ok {
+			return spillway.WithPriority(ctx, p)
+		}
+		return ctx
+	})
+}
+
+// TrustCaller makes a server take the caller, for caller rules, from the metadata
+// with this key.
+func TrustCaller(key string) Option { return trust(key, spillway.WithCaller) }
+
+// TrustCallerService makes a server take the caller, for caller rules, to be the
+// service name that the client gives for itself.
+func TrustCallerService() Option {
+	return func(o *options) {
+		o.trusted = append(o.trusted, func(ctx context.Context) context.Context {
+			return spillway.WithCaller(ctx, codec.Message(ctx).CallerServiceName())
+		})
+	}
+}
+
+// TrustKey makes a server take the value of the named key, for per-key rules,
+// from the metadata with this key. It may be given once for each name.
+func TrustKey(name, key string) Option {
+	return trust(key, func(ctx context.Context, value string) context.Context {
+		return spillway.WithKey(ctx, name, value)
+	})
+}
+
+func trust(key string, set func(context.Context, string) context.Context) Option {
+	read := func(ctx context.Context) context.Context {
+		value := string(codec.Message(ctx).ServerMetaData()[key])
+		if request := thttp.Request(ctx); request != nil && request.Header.Get(key) != "" {
+			value = request.Header.Get(key) // a proxy that sets it must not be outvoted by the client's metadata
+		}
+		if value == "" {
+			return ctx
+		}
+		return set(ctx, value)
+	}
+	return func(o *options) { o.trusted = append(o.trusted, read) }
+}
+
+// inbound returns the context and resource name of a call to a server.
+func (o *options) inbound(ctx context.Context, rpc string) (context.Context, string) {
+	for _, read := range o.trusted {
+		ctx = read(ctx)
+	}
+	return ctx, o.name(ctx, rpc)
+}
+
+// outbound readies a client's call, and returns its resource name.
+func (o *options) outbound(ctx context.Context) string {
+	msg := codec.Message(ctx)
+	if o.sendPriority {
+		sendPriority(ctx, msg)
+	}
+	return o.name(ctx, calleeName(msg))
+}
+
+// calleeName leaves out a method that is really a URL's path, which may hold IDs.
+func calleeName(msg codec.Msg) string {
+	service, method := msg.CalleeServiceName(), msg.CalleeMethod()
+	switch {
+	case service == "":
+		return strings.TrimPrefix(msg.ClientRPCName(), "/")
+	case method == "" || strings.Contains(method, "/"):
+		return service
+	}
+	return service + "/" + method
+}
