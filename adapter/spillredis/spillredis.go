@@ -1,0 +1,197 @@
+// Package spillredis joins the instances of a service into one fleet, through
+// Redis or Valkey: single, Sentinel or Cluster.
+//
+// [Join] makes a Guard that shares its rate limits of fleet scope, its rules and
+// its overrides with the other instances, and shows them all in any console.
+// Breakers stay local on purpose: what one instance cannot reach, another may.
+//
+// Redis is never the outage. While it is down or hung, no call waits for it
+// longer than [Config.MaxWait], each instance keeps to its share of each limit,
+// and the rules and overrides in force stay. After a flush the instances put
+// them back.
+package spillredis
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/console"
+	"github.com/spillway/spillway/ratelimit"
+)
+
+const (
+	defaultMaxWait = 20 * time.Millisecond
+	// startTimeout is all the time that an absent Redis can add to a start.
+	startTimeout = time.Second
+	// writeTimeout bounds work that may carry a large document.
+	writeTimeout = 5 * time.Second
+	leaveTimeout = 250 * time.Millisecond
+)
+
+// Config says which fleet to join, and how.
+type Config struct {
+	// App names the service, and prefixes its keys. Instances with the same App
+	// are one fleet. It is required: 1 to 64 letters, digits, '.', '-' or '_'.
+	App string
+	// ID names this instance in the console, and must be unique in the fleet. The
+	// default is made of the host's name and the process's number.
+	ID string
+	// Instances is how many to expect, so that an instance that starts while Redis
+	// is away knows its share of a limit. Once Redis answers they are counted. The
+	// default is 1.
+	Instances int
+	// MaxWait is the longest that a call waits for Redis, for each fleet limit,
+	// before it goes by the local share. The default is 20ms.
+	MaxWait time.Duration
+	// LocalRules keeps the rules out of Redis: each instance follows its own.
+	LocalRules bool
+	// Observer is for a process that serves no traffic, such as a console by
+	// itself. It is neither shown nor counted as an instance.
+	Observer bool
+}
+
+// A Fleet is one instance's membership of a fleet. It is a [console.Fleet], and
+// is safe for concurrent use.
+type Fleet struct {
+	config Config
+	store  *store
+	logger *slog.Logger
+	guard  *spillway.Guard
+	rules  *source // nil with LocalRules
+
+	limits    limits
+	overrides overrides
+	census    census
+	watched   atomic.Bool // somebody has a console open
+	warned    sync.Map    // by kind of work, the minute of its last warning
+
+	beatNow, publishNow signal
+	life                context.Context // ends at Close
+	end                 context.CancelFunc
+	working             sync.WaitGroup
+	closing             sync.Once
+}
+
+var (
+	_ console.Fleet   = (*Fleet)(nil)
+	_ ratelimit.Fleet = (*limits)(nil)
+	_ spillway.Source = (*source)(nil)
+)
+
+// Join makes a Guard from guard, as [spillway.New] does, as an instance of a fleet.
+// It does not fail for want of Redis, and waits for it at most a second.
+//
+// The rules of guard.Source or guard.Rules are this instance's own. If they have
+// never been published, they become the fleet's; otherwise the fleet's present
+// rules stand. So a deploy wins over an edit in the console, and a restart does
+// not. An instance with no rules of its own follows the fleet's.
+func Join(client redis.UniversalClient, config Config, guard spillway.Config) (*Fleet, error) {
+	store, err := newStore(client, config.App)
+	if err != nil {
+		return nil, err
+	}
+	if config.Instances < 0 || config.MaxWait < 0 {
+		return nil, errors.New("spillredis: Config.Instances and Config.MaxWait must not be negative")
+	}
+	config.ID = cmp.Or(config.ID, defaultID())
+	f := &Fleet{
+		config: config, store: store, logger: cmp.Or(guard.Logger, slog.Default()),
+		beatNow: newSignal(), publishNow: newSignal(),
+	}
+	f.limits.fleet, f.limits.maxWait = f, cmp.Or(config.MaxWait, defaultMaxWait)
+	f.census.note(config.Instances, time.Now())
+	f.life, f.end = context.WithCancel(context.Background())
+	if err := f.start(guard); err != nil {
+		f.end()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *Fleet) start(guard spillway.Config) (err error) {
+	guard.Fleet = &f.limits
+	if !f.config.LocalRules {
+		if f.rules, err = newSource(f, guard); err != nil {
+			return err
+		}
+		guard.Source = f.rules
+	}
+	// The Guard starts on this instance's own rules, so that what is in Redis
+	// cannot keep it from starting, and nothing is published unless it can run.
+	if f.guard, err = spillway.New(guard); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(f.life, startTimeout)
+	defer cancel()
+	f.beat(ctx)
+	if f.rules != nil {
+		f.rules.flush()
+	}
+
+	f.working.Go(f.keepBeating)
+	if !f.config.Observer {
+		f.working.Go(f.keepPublishing)
+	}
+	go f.listen() // not waited for: closing a subscription blocks while Redis hangs
+	return nil
+}
+
+func defaultID() string {
+	host, _ := os.Hostname() // the rest is unique without it
+	return fmt.Sprintf("%s-%d-%s", cmp.Or(host, "instance"), os.Getpid(), strings.ToLower(rand.Text()[:4]))
+}
+
+// Guard returns the Guard that Join made.
+func (f *Fleet) Guard() *spillway.Guard { return f.guard }
+
+// Close leaves the fleet and closes the Guard. The client stays open. Closing
+// twice is harmless.
+func (f *Fleet) Close() error {
+	f.closing.Do(func() {
+		f.end()
+		f.working.Wait()
+		if away := f.census.away.Swap(true); away || f.config.Observer {
+			return
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+		defer cancel()
+		_, _ = within(ctx, func() (int64, error) { // if this fails, the entry expires
+			return f.store.client.ZRem(ctx, f.store.keys("instances")[0], f.config.ID).Result()
+		})
+	})
+	return f.guard.Close()
+}
+
+// A signal wakes one goroutine. Several sent while it is busy count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// pause waits for d, or for wake, which may be nil. It reports whether f still runs.
+func (f *Fleet) pause(d time.Duration, wake signal) bool {
+	select {
+	case <-f.life.Done():
+	case <-time.After(d):
+	case <-wake:
+	}
+	return f.life.Err() == nil
+}

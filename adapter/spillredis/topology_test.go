@@ -1,0 +1,108 @@
+package spillredis_test
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/redistest"
+)
+
+// useEverything exercises each script and command through two instances.
+func useEverything(t *testing.T, client redis.UniversalClient) (a, b instance) {
+	t.Helper()
+	a, b = join(t, client, patient, limitOf(1)), join(t, client, patient, "")
+	settled(t, 1, a, b)
+	for i, kind := range []string{"window: sliding", "burst: 3"} {
+		limit := 2 + i
+		must(t, a.edit(rulesFor(fmt.Sprintf("limit: %d, per: 24h, key: user, %s", limit, kind))))
+		settled(t, float64(limit), a, b)
+		for user := range 30 {
+			ctx := spillway.WithKey(background, "user", strconv.Itoa(user))
+			if got := a.drain(ctx) + b.drain(ctx); got != limit {
+				t.Fatalf("%s, user %d: admitted %d, want %d", kind, user, got, limit)
+			}
+		}
+	}
+	must(t, b.Override(background, "api", spillway.Override{Action: spillway.ForceOpen}))
+	forcedOpen(t, true, a)
+	must(t, a.Override(background, "api", spillway.Override{Action: spillway.Reset}))
+	forcedOpen(t, false, b)
+	eventually(t, "a sees b", func() bool { return len(view(a)) == 2 })
+	if got := origins(t, client); len(got) != 3 {
+		t.Errorf("the history is %v", got)
+	}
+	return a, b
+}
+
+func TestCluster(t *testing.T) {
+	t.Parallel()
+	var servers []*redistest.Server
+	var nodes []*redis.Client
+	for i := range 3 {
+		server := redistest.New(t, "cluster-enabled yes", "cluster-require-full-coverage no")
+		servers, nodes = append(servers, server), append(nodes, server.Client(t))
+		must(t, nodes[i].Do(background, "cluster", "addslotsrange", i*16384/3, (i+1)*16384/3-1).Err())
+		must(t, nodes[i].Do(background, "cluster", "set-config-epoch", i+1).Err())
+		for _, earlier := range servers[:i] {
+			must(t, nodes[i].Do(background, "cluster", "meet", "127.0.0.1", earlier.Port, earlier.BusPort).Err())
+		}
+	}
+	for _, node := range nodes {
+		eventually(t, "the cluster has formed", func() bool {
+			info := node.ClusterInfo(background).Val()
+			return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_ok:16384")
+		})
+	}
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{servers[0].Addr()}})
+	t.Cleanup(func() { _ = client.Close() })
+	a, _ := useEverything(t, client)
+
+	var victim *redistest.Server
+	for i, node := range nodes {
+		if len(node.Keys(background, "spillway:1:shop:bucket:*").Val()) == 0 {
+			t.Errorf("node %d holds no allowance", i)
+		}
+		if len(node.Keys(background, "spillway:1:{shop}:*").Val()) == 0 {
+			victim = servers[i]
+		}
+	}
+	// With one node gone, its keys fall back to a share and the others stay whole.
+	victim.Kill()
+	seen, user := map[int]bool{}, 1000
+	eventually(t, "both kinds of key have been seen", func() bool {
+		user++
+		seen[a.drain(spillway.WithKey(background, "user", strconv.Itoa(user)))] = true
+		return seen[1] && seen[3]
+	})
+}
+
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	primary := redistest.New(t, "repl-diskless-sync-delay 0")
+	replica := redistest.New(t, fmt.Sprint("replicaof 127.0.0.1 ", primary.Port)).Client(t)
+	eventually(t, "the replica is in step", func() bool {
+		return strings.Contains(replica.Info(background, "replication").Val(), "master_link_status:up")
+	})
+	sentinel := redistest.New(t, fmt.Sprintf("sentinel monitor main 127.0.0.1 %d 1", primary.Port),
+		"sentinel down-after-milliseconds main 60000")
+	admin := redis.NewSentinelClient(&redis.Options{Addr: sentinel.Addr()})
+	defer admin.Close()
+	client := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main", SentinelAddrs: []string{sentinel.Addr()}})
+	t.Cleanup(func() { _ = client.Close() })
+	a, b := useEverything(t, client)
+
+	eventually(t, "the sentinel knows the replica", func() bool { return len(admin.Replicas(background, "main").Val()) == 1 })
+	primary.Kill()
+	eventually(t, "the failover has begun", func() bool { return admin.Failover(background, "main").Err() == nil })
+	eventually(t, "an edit is saved on the new primary", func() bool { return b.edit(rulesFor("limit: 6, per: 24h, key: user")) == nil })
+	settled(t, 6, a, b)
+	ann := spillway.WithKey(background, "user", "ann")
+	if got := a.drain(ann) + b.drain(ann); got != 6 {
+		t.Errorf("admitted %d, want 6", got)
+	}
+}
