@@ -144,9 +144,10 @@ func (h *handler) turnAway(w http.ResponseWriter, r *http.Request, err error) {
 	http.Error(w, http.StatusText(http.StatusServiceUnavailable), http.StatusServiceUnavailable)
 }
 
-// withContext copies r only if it must.
+// withContext copies r only if it must. A server's contexts are pointers; to
+// compare other kinds could panic.
 func withContext(r *http.Request, ctx context.Context) *http.Request { //nolint:revive // the order of Request.WithContext
-	if reflect.ValueOf(ctx).Comparable() && ctx == r.Context() {
+	if reflect.TypeOf(ctx).Kind() == reflect.Pointer && ctx == r.Context() {
 		return r
 	}
 	return r.WithContext(ctx)

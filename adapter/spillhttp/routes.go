@@ -19,6 +19,9 @@ type routeTable struct {
 	// cannot share a ServeMux, so the later goes to the next.
 	muxes  []*http.ServeMux
 	routes map[string]*route // by ServeMux pattern
+	// starts holds the literal starts of the routes' paths, sorted, and none the
+	// start of another. They spare most requests the muxes, where a miss allocates.
+	starts []string
 }
 
 // A route is a name in the rules that reads as a pattern.
@@ -29,7 +32,7 @@ type route struct {
 	sample *http.Request // a request for the route, to ask the application's mux about
 }
 
-// anything is registered so that a miss costs a ServeMux no more than a hit.
+// anything is in every mux, which would otherwise work out a 405 for each miss.
 const anything = "/"
 
 func newRouteTable(rules spillway.Rules, generation uint64) *routeTable {
@@ -42,6 +45,14 @@ func newRouteTable(rules spillway.Rules, generation uint64) *routeTable {
 	for _, name := range slices.Sorted(maps.Keys(rules.Resources)) {
 		t.add(name, false)
 	}
+	slices.Sort(t.starts)
+	kept := t.starts[:0]
+	for _, start := range t.starts {
+		if len(kept) == 0 || !strings.HasPrefix(start, kept[len(kept)-1]) {
+			kept = append(kept, start)
+		}
+	}
+	t.starts = kept
 	return t
 }
 
@@ -61,6 +72,10 @@ func (t *routeTable) add(name string, exempt bool) {
 		return
 	}
 	t.routes[pattern] = r
+	if i := strings.IndexAny(path, "{%"); i >= 0 {
+		path = path[:i]
+	}
+	t.starts = append(t.starts, strings.TrimSuffix(path, "/"))
 	for _, mux := range t.muxes {
 		if register(mux, pattern) {
 			return
@@ -87,6 +102,9 @@ func (t *routeTable) match(r *http.Request) *route {
 	if r.Method == http.MethodConnect { // it has no path to match
 		return nil
 	}
+	if !t.mayMatch(r.URL.Path) {
+		return t.routes[anything]
+	}
 	for _, mux := range t.muxes {
 		h, pattern := mux.Handler(r)
 		if pattern == anything || pattern == "" {
@@ -99,6 +117,15 @@ func (t *routeTable) match(r *http.Request) *route {
 		}
 	}
 	return t.routes[anything]
+}
+
+func (t *routeTable) mayMatch(path string) bool {
+	if len(t.starts) == 0 {
+		return false
+	}
+	i, found := slices.BinarySearch(t.starts, path)
+	return found || i > 0 && strings.HasPrefix(path, t.starts[i-1]) ||
+		!strings.HasPrefix(path, "/") || strings.Contains(path, "//") || strings.Contains(path, "/.") // a mux would clean it
 }
 
 // yields reports whether the router's own name for a request that matches r is
