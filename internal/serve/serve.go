@@ -1,0 +1,136 @@
+// Package serve runs the command's HTTP servers, with timeouts and a graceful stop.
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 2 * time.Minute
+)
+
+// ErrRequestBody marks a failure to read a request's body, which is the client's doing.
+var ErrRequestBody = errors.New("reading the request's body")
+
+// A Server serves one handler. It limits each wait for a client, but never the
+// length of a request or a reply, which would cut off uploads and streams.
+type Server struct {
+	Handler http.Handler
+	Logger  *slog.Logger
+	// Grace is how long requests may run on after the order to stop.
+	Grace time.Duration
+	// Stall is how long a client may go without sending more of a request's body,
+	// or taking more of a reply. The default is a minute.
+	Stall time.Duration
+}
+
+// Run serves HTTP/1 and cleartext HTTP/2 on l until ctx ends and the requests
+// under way are done, or Grace has passed.
+func (s Server) Run(ctx context.Context, l net.Listener) error {
+	if s.Stall == 0 {
+		s.Stall = time.Minute
+	}
+	server := &http.Server{
+		Handler:           http.HandlerFunc(s.serveHTTP),
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
+		Protocols:         new(http.Protocols),
+	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+	defer server.Close()
+
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener{l, s.Stall}) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Grace)
+	defer cancel()
+	err := server.Shutdown(grace)
+	<-failed
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	if s.Grace > 0 {
+		s.Logger.Warn("closing the connections that are still busy", "after", s.Grace)
+	}
+	return nil
+}
+
+func (s Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	// An HTTP/2 body may be a gRPC stream, which is rightly silent for long.
+	if r.ProtoMajor == 1 && r.ContentLength != 0 {
+		body := &requestBody{ReadCloser: r.Body, conn: http.NewResponseController(w), stall: s.Stall}
+		body.extend() // the server reads the body itself if the handler does not
+		r = r.WithContext(r.Context())
+		r.Body = body
+	}
+	s.Handler.ServeHTTP(w, r)
+}
+
+// A requestBody gives each read a deadline of its own.
+type requestBody struct {
+	io.ReadCloser
+	conn  *http.ResponseController
+	stall time.Duration
+	ended bool // the server then lifts the deadline, to watch for the client leaving
+}
+
+func (b *requestBody) extend() {
+	_ = b.conn.SetReadDeadline(time.Now().Add(b.stall)) // if the connection is broken, the read says so
+}
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	if !b.ended {
+		b.extend()
+	}
+	n, err := b.ReadCloser.Read(p)
+	if b.ended = err != nil; b.ended && err != io.EOF {
+		err = fmt.Errorf("%w: %w", ErrRequestBody, err)
+	}
+	return n, err
+}
+
+// A listener gives each write to its connections a deadline of its own.
+type listener struct {
+	net.Listener
+	stall time.Duration
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	c, err := l.Listener.Accept()
+	if tcp, ok := c.(*net.TCPConn); ok {
+		return conn{tcp, l.stall}, nil
+	}
+	return c, err
+}
+
+type conn struct {
+	halfCloser
+	stall time.Duration
+}
+
+// A halfCloser can end its own side alone, which net/http needs to close cleanly.
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
+}
+
+func (c conn) Write(p []byte) (int, error) {
+	if err := c.SetWriteDeadline(time.Now().Add(c.stall)); err != nil {
+		return 0, err
+	}
+	return c.halfCloser.Write(p)
+}
