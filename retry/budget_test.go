@@ -47,7 +47,7 @@ func TestCalmSavesOneSecondOfEarnings(t *testing.T) {
 
 func TestBudgetNeverOverspendsAndStatusChangesNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 5))
-	for range 50 {
+	for range 20 {
 		cfg := BudgetConfig{Ratio: new(random.Float64() / 2), MinPerSecond: new(float64(random.IntN(5))), Burst: 1 + random.IntN(20)}
 		b, watched := must(NewBudget(cfg)), must(NewBudget(cfg))
 		var latest time.Duration

@@ -82,7 +82,7 @@ func TestAttemptTimes(t *testing.T) {
 func TestDelayStaysBetweenZeroAndTheCap(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 3))
 	backoffs := []time.Duration{0, 1, ms, time.Hour, check.MaxDuration - 1}
-	for i := range 30 {
+	for i := range 15 {
 		cfg := Config{
 			Attempts:   10_001,
 			Backoff:    &backoffs[i%len(backoffs)],

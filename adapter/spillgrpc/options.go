@@ -1,0 +1,130 @@
+// Package spillgrpc guards grpc-go servers and clients with interceptors.
+//
+// On a server each method is a resource, such as "/shop.Reviews/List". On a
+// client the name begins with the address dialled: "reviews:443/shop.Reviews/List".
+// Health checks pass unguarded and uncounted.
+//
+// A refusal is ResourceExhausted for a rate limit, PermissionDenied for a denied
+// caller, and otherwise Unavailable. A server sends gRPC's retry pushback trailer
+// with it, and a client's retry rule obeys that trailer.
+//
+// A stream is admitted once, holds its slots until it ends, and is never repeated.
+// Its duration and its timeout cover only its opening, so a stream that lasts an
+// hour is neither slow nor cut short. How it ends is its outcome.
+package spillgrpc
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/wire"
+)
+
+// PriorityKey is the metadata key that [SendPriority] writes. Give it to
+// [TrustPriority] on the server.
+const PriorityKey = wire.PriorityKey
+
+const healthService = "/grpc.health.v1.Health/"
+
+// An Option configures an interceptor. One that is for the other side is ignored,
+// so all four interceptors can share a list.
+type Option func(*adapter)
+
+type adapter struct {
+	guard        *spillway.Guard
+	name         func(ctx context.Context, method string) string
+	classify     func(method string, err error) spillway.Outcome
+	refusal      func(ctx context.Context, refusal *spillway.Rejection) error
+	repeatable   func(method string) bool
+	trusted      []trustedKey
+	sendPriority bool
+	guardHealth  bool
+}
+
+// A trustedKey is a metadata key whose value may go into a call's context.
+type trustedKey struct {
+	key string
+	set func(ctx context.Context, value string) context.Context
+}
+
+func newAdapter(g *spillway.Guard, options []Option) *adapter {
+	a := &adapter{guard: g}
+	for _, option := range options {
+		option(a)
+	}
+	return a
+}
+
+// WithName names each call's resource, given its full method. An empty result
+// keeps the default name. Calls with one name share a breaker and limits.
+func WithName(name func(ctx context.Context, method string) string) Option {
+	return func(a *adapter) { a.name = name }
+}
+
+// WithClassifier replaces [Classify]. It is not asked about a call that returned
+// no error, timed out or was cancelled by its caller.
+func WithClassifier(classify func(method string, err error) spillway.Outcome) Option {
+	return func(a *adapter) { a.classify = classify }
+}
+
+// WithRefusal makes the error that a server replies to a refused call with. It
+// may set trailers through ctx; no pushback is added to them. If it returns nil,
+// the default reply is sent.
+func WithRefusal(reply func(ctx context.Context, refusal *spillway.Rejection) error) Option {
+	return func(a *adapter) { a.refusal = reply }
+}
+
+// WithRepeatable says which unary methods a client may retry and hedge. By
+// default that is every method with such a rule, since gRPC does not tell which
+// are idempotent.
+func WithRepeatable(repeatable func(method string) bool) Option {
+	return func(a *adapter) { a.repeatable = repeatable }
+}
+
+// SendPriority makes a client send each call's priority under [PriorityKey].
+func SendPriority() Option { return func(a *adapter) { a.sendPriority = true } }
+
+// TrustPriority makes a server take a call's priority from this metadata key.
+// Trust only a key that outsiders cannot set.
+func TrustPriority(key string) Option {
+	return trust(key, func(ctx context.Context, value string) context.Context {
+		if priority, ok := wire.ParsePriority(value); ok {
+			return spillway.WithPriority(ctx, priority)
+		}
+		return ctx
+	})
+}
+
+// TrustCaller makes a server take the name for caller rules from this metadata key.
+func TrustCaller(key string) Option { return trust(key, spillway.WithCaller) }
+
+// TrustKey makes a server take the value for per-key rules with this name from
+// this metadata key.
+func TrustKey(name, key string) Option {
+	return trust(key, func(ctx context.Context, value string) context.Context {
+		return spillway.WithKey(ctx, name, value)
+	})
+}
+
+func trust(key string, set func(context.Context, string) context.Context) Option {
+	return func(a *adapter) { a.trusted = append(a.trusted, trustedKey{strings.ToLower(key), set}) }
+}
+
+// GuardHealth treats health checks as any other call, so that they fail under
+// overload. That moves load to the other replicas, and may take them down too.
+func GuardHealth() Option { return func(a *adapter) { a.guardHealth = true } }
+
+func (a *adapter) exempt(method string) bool {
+	return !a.guardHealth && strings.HasPrefix(method, healthService)
+}
+
+// resource returns the resource for a call. Address is empty on a server.
+func (a *adapter) resource(ctx context.Context, address, method string) *spillway.Resource {
+	if a.name != nil {
+		if name := a.name(ctx, method); name != "" {
+			return a.guard.Dynamic(name)
+		}
+	}
+	return a.guard.Dynamic(address + method)
+}
