@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spillway/spillway"
+	names "github.com/spillway/spillway/internal/pattern"
 )
 
 // A routeTable matches requests to the names in the rules that read as ServeMux
@@ -28,7 +29,7 @@ type routeTable struct {
 type route struct {
 	name   string
 	exempt bool
-	prefix string        // what comes before a final "*", if the name ends in one
+	glob   names.Pattern // nil unless the name has a star
 	sample *http.Request // a request for the route, to ask the application's mux about
 }
 
@@ -56,16 +57,28 @@ func newRouteTable(rules spillway.Rules, generation uint64) *routeTable {
 	return t
 }
 
+// asPattern returns the ServeMux pattern that a name in the rules stands for, if
+// any. A star may stand for the method, or for the rest of the path.
+func asPattern(name string) (pattern string, ok bool) {
+	pattern = strings.TrimPrefix(name, "* ")
+	if strings.HasSuffix(pattern, "/*") {
+		pattern = strings.TrimSuffix(pattern, "*")
+	}
+	_, host, path := splitPattern(pattern)
+	// A name such as "db/users" is not a host's route, whatever Host a client sends.
+	return pattern, path != "" && (host == "" || strings.Contains(host, ".")) &&
+		!strings.Contains(pattern, "*") && register(http.NewServeMux(), pattern)
+}
+
 func (t *routeTable) add(name string, exempt bool) {
-	pattern, starred := strings.CutSuffix(name, "*")
-	if !strings.Contains(pattern, "/") || strings.Contains(pattern, "*") || starred && !strings.HasSuffix(pattern, "/") ||
-		t.routes[pattern] != nil || !register(http.NewServeMux(), pattern) {
+	pattern, ok := asPattern(name)
+	if !ok || t.routes[pattern] != nil {
 		return
 	}
 	method, host, path := splitPattern(pattern)
 	r := &route{name: name, exempt: exempt, sample: &http.Request{Method: cmp.Or(method, http.MethodGet), Host: host, URL: &url.URL{Path: trimRest(path)}}}
-	if starred {
-		r.prefix = pattern
+	if name != pattern {
+		r.glob = names.Parse(name)
 	}
 	if method == "" && host == "" && trimRest(path) == anything && path != "/{$}" {
 		t.routes[anything] = r // every mux has it already
@@ -134,8 +147,8 @@ func (r *route) yields(routed string, mux *http.ServeMux) bool {
 	switch {
 	case routed == "":
 		return false
-	case r.prefix != "": // the rule reaches that name too, which then has state of its own
-		return strings.HasPrefix(routed, r.prefix)
+	case r.glob != nil: // if the rule reaches that name too, it has state of its own
+		return r.glob.Match(routed)
 	case samePath(routed, r.name):
 		return false
 	case r.sample.URL.Path == "/": // meant for the home page, not for every route

@@ -65,6 +65,8 @@ func TestResourceNames(t *testing.T) {
 		{nil, list{"/{rest...}"}, "", "GET /a/b", "/{rest...}"},
 		{nil, list{"/{$}"}, "", "GET /a", "inbound"},
 		{nil, list{"/a/{x}", "/{y}/b"}, "", "GET /c/b", "/{y}/b"},
+		{nil, list{"example/a"}, "", "GET http://example/a", "inbound"},
+		{nil, list{"* /api/*"}, "", "PUT /api/a", "* /api/*"},
 		{nil, list{"GET /api/*"}, "", "GET /api/a/b", "GET /api/*"},
 		{list{"GET /api/a"}, list{"GET /api/*"}, "", "GET /api/a", "GET /api/a"},
 	} {
