@@ -90,21 +90,27 @@ func (a *attempt) heed(err error, at *site) error {
 }
 
 func (a *attempt) refuse(err error, at *site) error {
-	refusal, ok := errors.AsType[*Rejection](err)
-	switch {
-	case !ok:
-		return err
-	case at.dry && a.wouldRefuse:
+	if at.dry && a.wouldRefuse {
 		return nil
 	}
-	refusal.Resource, refusal.Rule = a.r.name, at.place
+	err = a.r.refused(a.caller, a.now, err, at)
+	a.wouldRefuse = a.wouldRefuse || err == nil
+	return err
+}
+
+func (r *Resource) refused(ctx context.Context, now time.Duration, err error, at *site) error {
+	refusal, ok := err.(*Rejection) //nolint:errorlint // a mechanism's own, never wrapped
+	if !ok {
+		return err
+	}
+	refusal.Resource, refusal.Rule = r.name, at.place
 	counter := stats.Refused
 	if at.dry {
-		counter, a.wouldRefuse, err = stats.WouldRefuse, true, nil
+		counter, err = stats.WouldRefuse, nil
 	}
-	a.r.stats.Count(a.now, counter+stats.Counter(refusal.Reason))
-	if hook := a.r.guard.config.OnRefusal; hook != nil {
-		a.r.shield(func() { hook(a.caller, refusal, at.dry) })
+	r.stats.Count(now, counter+stats.Counter(refusal.Reason))
+	if hook := r.guard.config.OnRefusal; hook != nil {
+		r.shield(func() { hook(ctx, refusal, at.dry) })
 	}
 	return err
 }

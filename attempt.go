@@ -6,6 +6,7 @@ import (
 
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/bulkhead"
+	"github.com/spillway/spillway/internal/deadline"
 	"github.com/spillway/spillway/internal/judge"
 	"github.com/spillway/spillway/internal/stats"
 	"github.com/spillway/spillway/overload"
@@ -26,6 +27,7 @@ type attempt struct {
 	took        time.Duration // set on settling, or earlier if opened
 
 	limit     timeLimit
+	timed     *deadline.Context
 	cancel    context.CancelFunc
 	stopTimer func() bool
 
@@ -181,6 +183,9 @@ func (a *attempt) release(now time.Duration) {
 	a.freeSlots(now)
 	a.r.stats.Leave(a.cell)
 	a.cell = nil
+	if a.timed != nil {
+		a.timed.Cancel()
+	}
 	if a.cancel != nil {
 		a.cancel()
 	}

@@ -60,17 +60,25 @@ type call struct {
 	Option
 }
 
-func (r *Resource) newCall(now time.Duration) call {
-	c := call{r: r, plan: r.plan.Load(), end: admit.Forever}
-	if d := c.plan.deadline.length; d > 0 {
+// start readies a call that begins at now.
+func (c *call) start(r *Resource, p *plan, now time.Duration) {
+	c.r, c.plan, c.end = r, p, admit.Forever
+	if d := p.deadline.length; d > 0 {
 		c.end = now + d
 	}
-	return c
 }
 
 func (r *Resource) do(ctx context.Context, work func(context.Context) error) result {
-	now := r.timeline.Now()
-	c := r.newCall(now)
+	p, now := r.plan.Load(), r.timeline.Now()
+	if p.direct != nil && r.override.Load() == nil {
+		return r.doDirect(ctx, p, now, work)
+	}
+	return r.doStepwise(ctx, p, now, work)
+}
+
+func (r *Resource) doStepwise(ctx context.Context, p *plan, now time.Duration, work func(context.Context) error) result {
+	var c call
+	c.start(r, p, now)
 	if len(c.plan.retry) == 0 {
 		return c.attempt(ctx, now, work)
 	}

@@ -18,6 +18,11 @@ func (f *Future[T]) Wait() (T, error) {
 // Done returns a channel that is closed when the call has a result.
 func (f *Future[T]) Done() <-chan struct{} { return f.done }
 
+func (f *Future[T]) resolve(value T, err error) {
+	f.value, f.err = value, err
+	close(f.done)
+}
+
 // Go is [Call] on a goroutine of its own. The Future has its result as soon as the
 // timeout strikes or ctx ends, even if work ignores its context. Such work keeps
 // its bulkhead slot until it returns, so that a bulkhead bounds what is really
@@ -34,62 +39,104 @@ func Go[T any](ctx context.Context, r *Resource, work func(context.Context) (T, 
 func GoOr[T any](ctx context.Context, r *Resource, work func(context.Context) (T, error),
 	fallback func(context.Context, error) (T, error),
 ) *Future[T] {
-	f := &Future[T]{done: make(chan struct{})}
-	if f.err = ctx.Err(); f.err != nil {
-		close(f.done)
-		return f
+	var zero T
+	t := newTask(ctx, r, work)
+	t.fallback = fallback
+	if err := ctx.Err(); err != nil {
+		t.resolve(zero, err)
+	} else if p := r.plan.Load(); len(p.retry)+len(p.hedge) > 0 || p.mayWait() {
+		go t.send()
+	} else if permit, err := r.enter(ctx, p, nil); err == nil {
+		t.start(permit)
+	} else if fallback == nil {
+		t.resolve(zero, err)
+	} else {
+		go t.conclude(zero, notAdmitted(err))
 	}
-	resolve := func(value T, res result) {
-		if res.err == nil || fallback == nil {
-			f.resolve(value, res.err)
-			return
+	return &t.Future
+}
+
+// A task runs work on its own goroutine, and resolves its Future once: when the
+// work returns, or from another goroutine as soon as the attempt's time is up.
+type task[T any] struct {
+	Future[T]
+	r        *Resource
+	caller   context.Context
+	work     func(context.Context) (T, error)
+	fallback func(context.Context, error) (T, error)
+	permit   Permit
+	watches  [2]func() bool // each stops a call of abandon
+}
+
+func newTask[T any](ctx context.Context, r *Resource, work func(context.Context) (T, error)) *task[T] {
+	return &task[T]{Future: Future[T]{done: make(chan struct{})}, r: r, caller: ctx, work: work}
+}
+
+// send makes a call that may wait or be repeated, with a task for each attempt.
+func (t *task[T]) send() {
+	s := send(t.caller, t.r, Request[T]{Attempt: func(permit Permit) (T, error) {
+		attempt := newTask(t.caller, t.r, t.work)
+		attempt.start(permit)
+		return attempt.Wait()
+	}}, nil)
+	t.conclude(s.value, s.result)
+}
+
+// start runs the attempt. It watches the causes of the permit's context ending
+// rather than that context, which stays cheap until somebody waits on it.
+func (t *task[T]) start(permit Permit) {
+	t.permit = permit
+	a := &permit.held.attempt // ours alone, until a watch is set
+	caller, limit := a.caller, a.limit.length
+	if a.plan.dry {
+		limit = 0
+	}
+	if limit > 0 {
+		t.watches[0] = t.r.timeline.AfterFunc(limit, t.timeOut)
+	}
+	if caller.Done() != nil {
+		t.watches[1] = context.AfterFunc(caller, func() { t.abandon(caller.Err()) })
+	}
+	go t.run()
+}
+
+func (t *task[T]) timeOut() { t.abandon(context.DeadlineExceeded) }
+
+func (t *task[T]) abandon(err error) {
+	if res, first := t.permit.abandon(err); first {
+		var zero T
+		t.conclude(zero, res)
+	}
+}
+
+func (t *task[T]) run() {
+	growStack(0)
+	contain(t.r, func() (T, error) { return t.work(t.permit.ctx) }, func(value T, err error) {
+		for _, stop := range t.watches {
+			if stop != nil {
+				stop()
+			}
 		}
-		contain(r, func() (T, error) { return orElse(ctx, r, value, res, fallback) }, f.resolve)
-	}
-	if p := r.plan.Load(); len(p.retry)+len(p.hedge) > 0 {
-		go func() { resolve(sendIsolated(ctx, r, work)) }()
-		return f
-	}
-	// With one attempt, the goroutine that admits it can also run it.
-	go func() {
-		permit, err := r.Enter(ctx)
-		if err != nil {
-			var zero T
-			resolve(zero, notAdmitted(err))
-			return
-		}
-		isolate(r, permit, work, resolve)
-	}()
-	return f
-}
-
-func (f *Future[T]) resolve(value T, err error) {
-	f.value, f.err = value, err
-	close(f.done)
-}
-
-func sendIsolated[T any](ctx context.Context, r *Resource, work func(context.Context) (T, error)) (T, result) {
-	s := send(ctx, r, Request[T]{Attempt: func(permit Permit) (T, error) {
-		f := Future[T]{done: make(chan struct{})}
-		go isolate(r, permit, work, func(value T, res result) { f.resolve(value, res.err) })
-		return f.Wait()
-	}}, Option{})
-	return s.value, s.result
-}
-
-// isolate runs work, and calls resolve once: when work returns, or from another
-// goroutine as soon as the permit's context ends.
-func isolate[T any](r *Resource, permit Permit, work func(context.Context) (T, error), resolve func(T, result)) {
-	stop := context.AfterFunc(permit.ctx, func() {
-		if res, first := permit.abandon(); first {
-			var zero T
-			resolve(zero, res)
+		if res, first := t.permit.done(err); first {
+			t.conclude(value, res)
 		}
 	})
-	contain(r, func() (T, error) { return work(permit.ctx) }, func(value T, err error) {
-		stop()
-		if res, first := permit.done(err); first {
-			resolve(value, res)
-		}
-	})
+}
+
+func (t *task[T]) conclude(value T, res result) {
+	if res.err == nil || t.fallback == nil {
+		t.resolve(value, res.err)
+		return
+	}
+	contain(t.r, func() (T, error) { return orElse(t.caller, t.r, value, res, t.fallback) }, t.resolve)
+}
+
+// growStack takes a new goroutine's stack to the size that finishing an attempt
+// needs. The runtime would do so later, when it has a dozen frames to move, at
+// twice the cost of the whole call.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [1500]byte
+	return frame[i]
 }

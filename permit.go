@@ -32,14 +32,13 @@ func Streaming() Option { return Option{streaming: true} }
 // breakers, as in Hystrix. Otherwise no refusal does.
 func FailWhenFull() Option { return Option{failWhenFull: true} }
 
-func merge(options []Option) (all Option) {
-	for _, o := range options {
-		all.inbound = all.inbound || o.inbound
-		all.streaming = all.streaming || o.streaming
-		all.failWhenFull = all.failWhenFull || o.failWhenFull
-		all.weight = max(all.weight, o.weight)
+func (o *Option) merge(options []Option) {
+	for _, other := range options {
+		o.inbound = o.inbound || other.inbound
+		o.streaming = o.streaming || other.streaming
+		o.failWhenFull = o.failWhenFull || other.failWhenFull
+		o.weight = max(o.weight, other.weight)
 	}
-	return all
 }
 
 // A Permit is an admitted attempt. It must be finished, by Done or Finish, from
@@ -72,9 +71,14 @@ func (r *Resource) Enter(ctx context.Context, options ...Option) (Permit, error)
 	if err := ctx.Err(); err != nil {
 		return Permit{ctx: ctx}, err
 	}
+	return r.enter(ctx, r.plan.Load(), options)
+}
+
+func (r *Resource) enter(ctx context.Context, plan *plan, options []Option) (Permit, error) {
 	now := r.timeline.Now()
-	c := r.newCall(now)
-	c.Option = merge(options)
+	var c call
+	c.start(r, plan, now)
+	c.merge(options)
 	h := helds.Get().(*held)
 	p, err := h.enter(ctx, &c, now)
 	if p.held == nil {
@@ -240,8 +244,8 @@ func (p Permit) drop() {
 	h.settle(now, Ignored)
 }
 
-// abandon settles an attempt whose context has ended while its work runs on.
-func (p Permit) abandon() (res result, first bool) {
+// abandon settles an attempt whose context has ended, with err, while its work runs on.
+func (p Permit) abandon(err error) (res result, first bool) {
 	h := p.lock()
 	if h == nil {
 		return result{}, false
@@ -252,5 +256,5 @@ func (p Permit) abandon() (res result, first bool) {
 	}
 	h.abandoned = true
 	h.r.abandoned.Add(1)
-	return h.settleBy(p.ctx.Err(), h.r.timeline.Now()), true
+	return h.settleBy(err, h.r.timeline.Now()), true
 }

@@ -18,6 +18,7 @@ import (
 // It never changes: a reload makes a new plan around the same mechanisms, and a
 // call keeps the plan that it began with.
 type plan struct {
+	direct        *direct // nil unless the plan is that simple
 	dry, disabled bool
 	exempt, sheds bool
 	shedding      site
@@ -90,6 +91,7 @@ func (r *Resource) compile(set *ruleSet) {
 	c.timeLimits(p)
 	c.repeats(p, old)
 	c.batching(p)
+	p.direct = p.asDirect(&r.guard.config)
 	r.plan.Store(p)
 	if len(old.bulkhead) > len(p.bulkhead) {
 		lift(old.bulkhead[0].live)
@@ -265,6 +267,21 @@ func listOf[T any](p *T) []T {
 		return nil
 	}
 	return []T{*p}
+}
+
+// mayWait reports whether admitting an outbound attempt can block.
+func (p *plan) mayWait() bool {
+	for i := range p.limiters {
+		if c := &p.limiters[i].config; c.MaxWait > 0 || c.Scope == ratelimit.ScopeFleet {
+			return true
+		}
+	}
+	for i := range p.slots {
+		if p.slots[i].config.MaxWait > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *plan) stopWaiting() {

@@ -33,7 +33,7 @@ type Request[T any] struct {
 // and error of the deciding attempt. If the call ended on a refusal or between
 // attempts, the value is zero, and the error also wraps that of the attempt before.
 func Send[T any](ctx context.Context, r *Resource, request Request[T], options ...Option) (T, error) {
-	s := send(ctx, r, request, merge(options))
+	s := send(ctx, r, request, options)
 	return s.value, s.err
 }
 
@@ -49,14 +49,15 @@ type sender[T any] struct {
 	Request[T]
 }
 
-func send[T any](ctx context.Context, r *Resource, request Request[T], option Option) (last sent[T]) {
+func send[T any](ctx context.Context, r *Resource, request Request[T], options []Option) (last sent[T]) {
 	if err := ctx.Err(); err != nil {
 		return sent[T]{result: result{err, Ignored}}
 	}
 	now := r.timeline.Now()
-	s := &sender[T]{r.newCall(now), request}
-	s.Option = option
-	if request.Once || option.inbound {
+	s := &sender[T]{Request: request}
+	s.start(r, r.plan.Load(), now)
+	s.merge(options)
+	if request.Once || s.inbound {
 		return s.try(ctx, now, nil)
 	}
 	res := s.repeat(ctx, now,

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/admit"
+	"github.com/spillway/spillway/internal/deadline"
 )
 
 // A timeLimit is a timeout or deadline rule. The zero value is none.
@@ -55,7 +56,8 @@ func (e *timeoutError) around(err error) error {
 func (a *attempt) startTimer(streaming bool) {
 	timeline := a.r.timeline
 	if !streaming && !timeline.Virtual() {
-		a.ctx, a.cancel = context.WithDeadlineCause(a.ctx, timeline.Time(a.start+a.limit.length), a.limit.cause)
+		a.timed = deadline.New(a.ctx, timeline.Time(a.start+a.limit.length), a.limit.cause)
+		a.ctx = a.timed
 		return
 	}
 	// A deadline could not be taken back, and may travel to the server.

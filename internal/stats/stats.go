@@ -86,9 +86,12 @@ func (t *Tally) add(b *bucket) {
 
 // A Stripe is one core's part of the open bucket.
 type Stripe struct {
-	inFlight atomic.Int64 // not guarded by the cell's lock
+	entered atomic.Int64 // not guarded by the cell's lock
+	left    int64        // those that Succeed has counted out, to save an atomic
 	bucket
 }
+
+func (s *Stripe) inFlight() int64 { return s.entered.Load() - s.left }
 
 // A Cell is where a call is counted from its start to its end.
 type Cell = striped.Cell[Stripe]
@@ -108,12 +111,12 @@ type Recorder struct {
 // Enter counts a call as in flight until Leave is given the result.
 func (r *Recorder) Enter() *Cell {
 	c := r.open.Pick()
-	c.Value.inFlight.Add(1)
+	c.Value.entered.Add(1)
 	return c
 }
 
 // Leave undoes Enter.
-func (r *Recorder) Leave(c *Cell) { c.Value.inFlight.Add(-1) }
+func (r *Recorder) Leave(c *Cell) { c.Value.entered.Add(-1) }
 
 // Record counts a call's outcome and, unless that is Ignored, its duration.
 func (r *Recorder) Record(c *Cell, now, took time.Duration, outcome admit.Outcome) {
@@ -128,6 +131,18 @@ func (r *Recorder) Record(c *Cell, now, took time.Duration, outcome admit.Outcom
 	c.Unlock()
 }
 
+// Succeed is Record for a success, and Leave.
+func (r *Recorder) Succeed(c *Cell, now, took time.Duration) {
+	r.advance(now)
+	bin := binOf(took)
+	r.open.LockCell(c)
+	c.Value.left++
+	c.Value.counts[Successes]++
+	c.Value.latency[bin]++
+	c.Value.sum += took
+	c.Unlock()
+}
+
 // Count adds one to a counter.
 func (r *Recorder) Count(now time.Duration, counter Counter) {
 	r.advance(now)
@@ -138,9 +153,13 @@ func (r *Recorder) Count(now time.Duration, counter Counter) {
 
 func (r *Recorder) advance(now time.Duration) {
 	if int64(now) >= r.ends.Load() {
-		r.lock(now)
-		r.mu.Unlock()
+		r.roll(now)
 	}
+}
+
+func (r *Recorder) roll(now time.Duration) {
+	r.lock(now)
+	defer r.mu.Unlock()
 }
 
 // lock takes r.mu and closes the open bucket if its time is over.
@@ -155,7 +174,7 @@ func (r *Recorder) lock(now time.Duration) {
 	for s := range r.open.All() {
 		closed.add(&s.bucket)
 		s.bucket = bucket{}
-		inFlight += s.inFlight.Load()
+		inFlight += s.inFlight()
 	}
 	r.ends.Store(int64(now.Truncate(Width) + Width))
 	r.previous = bucket{}
@@ -174,7 +193,7 @@ func (r *Recorder) lock(now time.Duration) {
 func (r *Recorder) current() (open bucket, inFlight int64) {
 	for s := range r.open.All() {
 		open.add(&s.bucket)
-		inFlight += s.inFlight.Load()
+		inFlight += s.inFlight()
 	}
 	return open, inFlight
 }

@@ -6,10 +6,10 @@ package striped
 import (
 	"iter"
 	"math/bits"
-	"math/rand/v2"
 	"runtime"
 	"sync"
 	"sync/atomic"
+	_ "unsafe" // for linkname
 )
 
 // maxCells bounds the memory of one contended Set on a very large machine.
@@ -38,26 +38,29 @@ type Set[T any] struct {
 	first Cell[T]
 }
 
-// A lane is a core's choice of cell. A sync.Pool is the standard library's only
-// per-core storage.
-type lane struct{ n uint32 }
+// The runtime keeps these two for packages outside the standard library
+// (go.dev/issue/67401). They tell which processor we are on in a fifth of the time
+// that a sync.Pool would take.
 
-var lanes = sync.Pool{New: func() any { return &lane{rand.Uint32()} }}
+//go:linkname procPin runtime.procPin
+func procPin() int
+
+//go:linkname procUnpin runtime.procUnpin
+func procUnpin()
 
 // Pick returns this core's cell, not locked.
 func (s *Set[T]) Pick() *Cell[T] {
 	if s.cells.Load() == nil {
 		return &s.first
 	}
-	return s.pickByLane()
+	return s.pickByCore()
 }
 
-func (s *Set[T]) pickByLane() *Cell[T] {
+func (s *Set[T]) pickByCore() *Cell[T] {
 	cells := *s.cells.Load()
-	l := lanes.Get().(*lane)
-	c := &cells[l.n&uint32(len(cells)-1)].Cell
-	lanes.Put(l)
-	return c
+	core := procPin()
+	procUnpin()
+	return &cells[core&(len(cells)-1)].Cell
 }
 
 // Lock returns this core's cell, locked.
@@ -67,8 +70,7 @@ func (s *Set[T]) Lock() *Cell[T] {
 	return c
 }
 
-// LockCell locks a cell from Pick. If it has to wait, later calls on this core
-// pick another.
+// LockCell locks a cell from Pick. If it has to wait, the Set spreads.
 func (s *Set[T]) LockCell(c *Cell[T]) {
 	if !c.mu.TryLock() {
 		s.Spread()
@@ -76,17 +78,13 @@ func (s *Set[T]) LockCell(c *Cell[T]) {
 	}
 }
 
-// Spread notes that two cores met in a cell, and moves this one to another. It is
-// for callers that update a cell by compare-and-swap, without its lock.
+// Spread gives each core a cell of its own. It is for callers that update a cell
+// by compare-and-swap, without its lock, and have lost to another.
 func (s *Set[T]) Spread() {
 	if s.cells.Load() == nil {
-		cells := make([]padded[T], min(1<<bits.Len(uint(2*runtime.GOMAXPROCS(0)-1)), maxCells))
+		cells := make([]padded[T], min(1<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)), maxCells))
 		s.cells.CompareAndSwap(nil, &cells)
-		return
 	}
-	l := lanes.Get().(*lane)
-	l.n = rand.Uint32()
-	lanes.Put(l)
 }
 
 // All yields each cell's value in turn, holding that cell's lock meanwhile.
