@@ -102,10 +102,10 @@ func forgetSetup(t *testing.T) {
 // simulate runs test on a virtual clock, in a container that starts with these readings.
 func simulate(t *testing.T, r readings, test func(*testing.T, *container, *logs)) {
 	synctest.Test(t, func(t *testing.T) {
-		c, l, real := &container{readings: r, at: time.Now()}, &logs{Logger: log.GetDefaultLogger()}, machine
+		c, l, actual := &container{readings: r, at: time.Now()}, &logs{Logger: log.GetDefaultLogger()}, machine
 		machine = &meter{reader: sysload.NewReader(c)}
 		log.SetLogger(l)
-		t.Cleanup(func() { machine = real; log.SetLogger(l.Logger) })
+		t.Cleanup(func() { machine = actual; log.SetLogger(l.Logger) })
 		forgetSetup(t)
 		test(t, c, l)
 	})
@@ -279,7 +279,7 @@ func TestBadSettingsChangeNothing(t *testing.T) {
 const overFull = `
 server:
   filter: [degrade]
-  service: [{name: trpc.test.shop.Cart, network: tcp, protocol: trpc, transport: "${TRANSPORT}"}]
+  service: [{name: trpc.test.shop.Cart, network: tcp, protocol: trpc, transport: go-net}]
 plugins:
   circuitbreaker:
     degrade:

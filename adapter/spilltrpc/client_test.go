@@ -21,7 +21,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/adapter/spilltrpc"
-	. "github.com/spillway/spillway/internal/trpctest" //nolint:revive,staticcheck // the tests read as scripts
+	. "github.com/spillway/spillway/internal/trpctest" //nolint:revive // the tests read as scripts
 )
 
 const retry3 = `retry: {attempts: 3, backoff: 1ms}, retry_budget: {disabled: true}`
@@ -230,4 +230,20 @@ func TestHTTPCallees(t *testing.T) {
 	streamed := client.WithReqHead(&thttp.ClientReqHeader{Method: http.MethodPost, ReqBody: strings.NewReader(`{"id":7}`)})
 	_ = proxy.Post(t.Context(), "/503", nil, nil, streamed)
 	wantEnded(t, g, "trpc.test.web.Pages", 1, 4, 0)
+}
+
+func TestOnTheDefaultTransportOfLinux(t *testing.T) {
+	h, calls := flaky(1, errBroken)
+	h.Stream = echoThen(nil).Stream
+	g := guardWith(t, `{overload: {adaptive: false}, resources: {"*": {`+retry3+`}, "/*/Ping": {rate_limit: {limit: 0}}}}`)
+	s := StartOnTnet(t, h, guarded(g), guardedStreams(g))
+	if reply, err := s.Call(t.Context(), Echo, "hi", through(g, idempotent)); reply != "hi" || calls.Load() != 2 {
+		t.Errorf("got %q, %v after %d calls", reply, err, calls.Load())
+	}
+	_, err := s.Call(t.Context(), Ping, "")
+	wantError(t, err, errs.ErrorTypeCalleeFramework, 23)
+	if err := converse(open(t.Context(), t, s, bothWays, streamThrough(g)), bothWays); err != nil {
+		t.Error(err)
+	}
+	wantEnded(t, g, Stream, 1, 0, 0)
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/adapter/spilltrpc"
-	. "github.com/spillway/spillway/internal/trpctest" //nolint:revive,staticcheck // the tests read as scripts
+	. "github.com/spillway/spillway/internal/trpctest" //nolint:revive // the tests read as scripts
 )
 
 // program is a trpc_go.yaml but for its plugins. The client's entry has a name of
@@ -23,7 +23,7 @@ const program = `
 server:
   filter: [spillway]
   stream_filter: [spillway]
-  service: [{name: trpc.test.shop.Cart, network: tcp, protocol: trpc, transport: "${TRANSPORT}"}]
+  service: [{name: trpc.test.shop.Cart, network: tcp, protocol: trpc, transport: go-net}]
 client:
   service: [{callee: configured, name: configured, filter: [spillway], stream_filter: [spillway]}]
 `

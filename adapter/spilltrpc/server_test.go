@@ -18,7 +18,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/adapter/spilltrpc"
 	"github.com/spillway/spillway/admit"
-	. "github.com/spillway/spillway/internal/trpctest" //nolint:revive,staticcheck // the tests read as scripts
+	. "github.com/spillway/spillway/internal/trpctest" //nolint:revive // the tests read as scripts
 	"github.com/spillway/spillway/rulefile"
 )
 

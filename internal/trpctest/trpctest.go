@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"testing"
@@ -35,14 +36,10 @@ const (
 	RESTPath = "/v1/echo"
 )
 
-// Transport names the transport to test on: tRPC's default, unless the race
-// detector is on, whose pointer checks tnet does not pass.
-func Transport() string {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return "go-net"
-	}
-	return ""
-}
+// goNet is the transport that the tests use. The default on Linux, tnet, fails
+// the race detector's pointer checks, and can lose a listener when another has
+// just been closed.
+const goNet = "go-net"
 
 // Text is the message of every RPC.
 type Text = wrapperspb.StringValue
@@ -58,34 +55,54 @@ type Server struct {
 	Addr string
 	// Callee, if set, is the entry of the client's configuration that calls use.
 	Callee string
+
+	transport string
 }
 
 // Start serves h until the test ends. The protocol is trpc unless opts say otherwise.
 func Start(t testing.TB, h Handlers, opts ...server.Option) Server {
 	t.Helper()
-	log.SetLevel("0", log.LevelError)
 	listener := listen(t)
-	service := server.New(append([]server.Option{
-		server.WithTransport(transport.GetServerTransport(Transport())),
-		server.WithServiceName(Service), server.WithProtocol("trpc"), server.WithNetwork("tcp"),
-		server.WithListener(listener), server.WithServerAsync(true),
-	}, opts...)...)
-	t.Cleanup(func() { _ = service.Close(nil) })
+	service := newService(listener, goNet, opts)
+	t.Cleanup(func() { _, _ = service.Close(nil), listener.Close() })
 	return serve(t, service, h, listener)
 }
 
+// StartOnTnet is Start on tRPC's default transport for Linux, until the process
+// ends. It skips the test where that cannot run.
+func StartOnTnet(t testing.TB, h Handlers, opts ...server.Option) Server {
+	t.Helper()
+	info, ok := debug.ReadBuildInfo()
+	if !ok || runtime.GOOS != "linux" || transport.GetServerTransport("tnet") == nil ||
+		slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("skipped: tnet needs Linux, and fails the race detector's pointer checks")
+	}
+	listener := listen(t)
+	s := serve(t, newService(listener, "tnet", opts), h, listener)
+	s.transport = "tnet"
+	return s
+}
+
+func newService(listener net.Listener, transportName string, opts []server.Option) server.Service {
+	log.SetLevel("0", log.LevelError)
+	return server.New(append([]server.Option{
+		server.WithTransport(transport.GetServerTransport(transportName)),
+		server.WithServiceName(Service), server.WithProtocol("trpc"), server.WithNetwork("tcp"),
+		server.WithListener(listener), server.WithServerAsync(true),
+	}, opts...)...)
+}
+
 // StartFrom serves h as a program would, from the text of a trpc_go.yaml whose one
-// service is named Service. In it ${TRANSPORT} stands for [Transport].
+// service is named Service. Its transport should be go-net.
 func StartFrom(t testing.TB, config string, h Handlers) Server {
 	t.Helper()
-	t.Setenv("TRANSPORT", Transport())
 	trpc.ServerConfigPath = filepath.Join(t.TempDir(), "trpc_go.yaml")
 	if err := os.WriteFile(trpc.ServerConfigPath, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	listener := listen(t)
 	s := trpc.NewServer(server.WithListener(listener))
-	t.Cleanup(func() { _ = s.Close(nil) })
+	t.Cleanup(func() { _, _ = s.Close(nil), listener.Close() })
 	return serve(t, s.Service(Service), h, listener)
 }
 
@@ -94,7 +111,6 @@ func listen(t testing.TB) net.Listener {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }
 
@@ -114,7 +130,7 @@ func describe(h Handlers) *server.ServiceDesc {
 		text, err := h.Unary(ctx, req.(*Text).Value)
 		return &Text{Value: text}, err
 	}
-	unary := func(_ any, ctx context.Context, decode server.FilterFunc) (any, error) { //nolint:revive // tRPC's signature
+	unary := func(_ any, ctx context.Context, decode server.FilterFunc) (any, error) {
 		req := &Text{}
 		filters, err := decode(req)
 		if err != nil {
@@ -147,7 +163,7 @@ func (s Server) prepare(ctx context.Context, rpc string, opts []client.Option) (
 	msg.WithCalleeServiceName(cmp.Or(s.Callee, Service))
 	msg.WithSerializationType(codec.SerializationTypePB)
 	return ctx, msg, append([]client.Option{
-		client.WithTarget("ip://" + s.Addr), client.WithTransport(transport.GetClientTransport(Transport())),
+		client.WithTarget("ip://" + s.Addr), client.WithTransport(transport.GetClientTransport(cmp.Or(s.transport, goNet))),
 	}, opts...)
 }
 
