@@ -78,11 +78,9 @@ func (b *body) Read(p []byte) (int, error) {
 		defer b.timer.Stop()
 	}
 	n, err := b.inner.Read(p)
-	switch {
-	case err == nil:
-	case err == io.EOF:
+	if err == io.EOF {
 		b.end(nil)
-	default:
+	} else if err != nil {
 		if cause := context.Cause(b.ctx); errors.Is(cause, spillway.ErrTimeout) {
 			err = timeoutError{cause} // HTTP/2 says only that it was cancelled
 		}

@@ -40,11 +40,6 @@ func ExampleMiddleware() {
 }
 
 func ExampleTransport() {
-	reviews := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.WriteHeader(http.StatusBadGateway)
-	}))
-	defer reviews.Close()
-
 	g, err := spillway.New(spillway.Config{Rules: spillway.Rules{Resources: map[string]spillway.ResourceRules{
 		"*": {Breaker: []breaker.Config{{ConsecutiveFailures: 2}}}, // one for each host
 	}}})
@@ -53,6 +48,11 @@ func ExampleTransport() {
 	}
 	defer g.Close()
 	client := &http.Client{Transport: spillhttp.Transport(g, nil)}
+
+	reviews := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusBadGateway)
+	}))
+	defer reviews.Close()
 
 	for range 3 {
 		reply, err := client.Get(reviews.URL)

@@ -116,7 +116,7 @@ func (h *handler) lookUp(r *http.Request) (next http.Handler, pattern string) {
 
 // resource returns r's resource, and whether the rules list its route as exempt.
 func (h *handler) resource(r *http.Request, pattern string) (*spillway.Resource, bool) {
-	route := h.routes().match(r)
+	route := h.routes().match(r, pattern)
 	name := pattern
 	if name == "" {
 		name = h.name(r)

@@ -199,7 +199,7 @@ func TestStatusIsReadFromAFrameworksWriter(t *testing.T) {
 	g, own := newGuard(t, nil), ownWriter{httptest.NewRecorder()}
 	r := httptest.NewRequest(http.MethodGet, "/users/7", nil)
 	r.Pattern = "GET /users/:id"
-	spillhttp.Middleware(g)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { own.WriteHeader(500) })).ServeHTTP(own, r)
+	spillhttp.Middleware(g)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { own.WriteHeader(http.StatusBadGateway) })).ServeHTTP(own, r)
 	if n := g.Resource("GET /users/:id").Snapshot().Total.Failures; n != 1 {
 		t.Errorf("%d failures, want 1", n)
 	}
@@ -208,9 +208,12 @@ func TestStatusIsReadFromAFrameworksWriter(t *testing.T) {
 func TestMiddlewareAllocatesOnlyItsWriter(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /search", func(http.ResponseWriter, *http.Request) {})
-	h := spillhttp.Middleware(newGuard(t, nil, "GET /healthz"))(mux)
-	r, w := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/search", nil), httptest.NewRecorder()
-	if n := testing.AllocsPerRun(1000, func() { r.Pattern = ""; h.ServeHTTP(w, r) }); n > 1 {
-		t.Errorf("%v allocations, want 1", n)
+	mux.HandleFunc("GET /unruled", func(http.ResponseWriter, *http.Request) {})
+	h := spillhttp.Middleware(newGuard(t, resources{"GET /search": {Bulkhead: oneSlot}}, "GET /healthz"))(mux)
+	for _, path := range (list{"/search", "/unruled"}) {
+		r, w := httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil), httptest.NewRecorder()
+		if n := testing.AllocsPerRun(1000, func() { r.Pattern = ""; h.ServeHTTP(w, r) }); n > 1 {
+			t.Errorf("%s: %v allocations, want 1", path, n)
+		}
 	}
 }

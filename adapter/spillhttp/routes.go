@@ -23,12 +23,14 @@ type routeTable struct {
 	// starts holds the literal starts of the routes' paths, sorted, and none the
 	// start of another. They spare most requests the muxes, where a miss allocates.
 	starts []string
+	hosts  bool // some route names a host
 }
 
 // A route is a name in the rules that reads as a pattern.
 type route struct {
 	name   string
 	exempt bool
+	single bool          // it is for one method and one path
 	glob   names.Pattern // nil unless the name has a star
 	sample *http.Request // a request for the route, to ask the application's mux about
 }
@@ -85,6 +87,8 @@ func (t *routeTable) add(name string, exempt bool) {
 		return
 	}
 	t.routes[pattern] = r
+	t.hosts = t.hosts || host != ""
+	r.single = method != "" && !strings.HasSuffix(path, "/") && !strings.Contains(path, "{")
 	if i := strings.IndexAny(path, "{%"); i >= 0 {
 		path = path[:i]
 	}
@@ -110,8 +114,12 @@ func register(mux *http.ServeMux, pattern string) (ok bool) {
 // matched is the handler of every route, to tell a match from a mux's redirect.
 type matched struct{ http.Handler }
 
-// match returns the most specific route for r, or nil.
-func (t *routeTable) match(r *http.Request) *route {
+// match returns the most specific route for r, or nil. Routed is the pattern that
+// the application's mux has matched, if any.
+func (t *routeTable) match(r *http.Request, routed string) *route {
+	if same := t.routes[routed]; same != nil && same.single && !t.hosts && same.sample.Method == r.Method {
+		return same // none can be narrower
+	}
 	if r.Method == http.MethodConnect { // it has no path to match
 		return nil
 	}

@@ -47,6 +47,9 @@ func TestResourceNames(t *testing.T) {
 		{list{"GET /items/{id}"}, list{"GET /items/{n}"}, "", "GET /items/7", "GET /items/{n}"},
 		{list{"GET /api/a"}, list{"/api/"}, "", "GET /api/a", "/api/"},
 		{list{"GET /{$}", "GET /a"}, list{"GET /"}, "", "GET /", "GET /"},
+		{list{"GET /a"}, list{"GET /a"}, "", "HEAD /a", "GET /a"},
+		{list{"GET /a"}, list{"GET /a", "HEAD /a"}, "", "HEAD /a", "HEAD /a"},
+		{list{"GET /a"}, list{"GET /a", "GET example.com/a"}, "", "GET /a", "GET example.com/a"},
 
 		// But a rule for one route does not take the others.
 		{list{"GET /{$}", "GET /a"}, list{"GET /"}, "", "GET /a", "GET /a"},

@@ -15,20 +15,20 @@ import (
 func Example() {
 	g, err := spillway.New(spillway.Config{OnRefusal: spillotel.RecordRefusal})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer g.Close()
 
 	// A periodic reader takes the same option.
 	reader := metric.NewManualReader(metric.WithProducer(spillotel.NewLatencyProducer(g)))
 	if _, err := spillotel.Register(g, metric.NewMeterProvider(metric.WithReader(reader))); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	_ = g.Resource("reviews").Do(context.Background(), func(context.Context) error { return nil })
 	var collected metricdata.ResourceMetrics
 	if err := reader.Collect(context.Background(), &collected); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	for _, scope := range collected.ScopeMetrics {
 		fmt.Println(scope.Metrics[0].Name)

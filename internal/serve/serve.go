@@ -59,7 +59,9 @@ func (s Server) Run(ctx context.Context, l net.Listener) error {
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Grace)
 	defer cancel()
 	err := server.Shutdown(grace)
-	<-failed
+	if served := <-failed; !errors.Is(served, http.ErrServerClosed) {
+		return served
+	}
 	if !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
@@ -97,7 +99,8 @@ func (b *requestBody) Read(p []byte) (int, error) {
 		b.extend()
 	}
 	n, err := b.ReadCloser.Read(p)
-	if b.ended = err != nil; b.ended && err != io.EOF {
+	b.ended = err != nil
+	if b.ended && !errors.Is(err, io.EOF) {
 		err = fmt.Errorf("%w: %w", ErrRequestBody, err)
 	}
 	return n, err
