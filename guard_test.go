@@ -80,7 +80,7 @@ func TestReloadKeepsState(t *testing.T) {
 		equal(t, "slots held", f.r.Snapshot().Bulkhead.Status.InFlight, 0)
 		synctest.Wait()
 		unsubscribe()
-		equal(t, "heard", fmt.Sprint(heard), "[open half_open]")
+		equal(t, "heard both transitions", slices.Equal(heard, []breaker.State{breaker.Open, breaker.HalfOpen}), true)
 	})
 }
 

@@ -37,9 +37,11 @@ func (e *timeoutError) Error() string {
 	return e.text + ": " + e.work.Error()
 }
 
-func (e *timeoutError) Timeout() bool        { return true }
-func (e *timeoutError) Is(target error) bool { return errors.Is(admit.ErrTimeout, target) }
-func (e *timeoutError) Unwrap() error        { return e.work }
+func (e *timeoutError) Timeout() bool { return true }
+func (e *timeoutError) Is(target error) bool {
+	return target == admit.ErrTimeout || target == context.DeadlineExceeded
+}
+func (e *timeoutError) Unwrap() error { return e.work }
 
 // around returns the error for work that returned err once e had struck.
 func (e *timeoutError) around(err error) error {

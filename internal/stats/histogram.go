@@ -17,10 +17,10 @@ const (
 )
 
 var bounds = func() (b [Bins]time.Duration) {
-	steps := [perDecade]time.Duration{110, 120, 130, 150, 175, 200, 225, 250, 300, 350, 400, 450, 500, 600, 700, 800, 900, 1000}
+	steps := [perDecade]int64{110, 120, 130, 150, 175, 200, 225, 250, 300, 350, 400, 450, 500, 600, 700, 800, 900, 1000}
 	b[0], b[Bins-1] = time.Microsecond, math.MaxInt64
 	for i := range Bins - 2 {
-		b[i+1] = b[i/perDecade*perDecade] * steps[i%perDecade] / 100
+		b[i+1] = time.Duration(int64(b[i/perDecade*perDecade]) * steps[i%perDecade] / 100)
 	}
 	return b
 }()
