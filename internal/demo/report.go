@@ -62,10 +62,10 @@ func cells(t *tally) string {
 
 // summary gives, for each scene, the share of its visitors who got a page.
 func (r *report) summary(scenes []*scene) {
-	const row = "%-52s %11s %10s"
-	r.line("\n"+row, "Visitors who got a page", "unprotected", "protected")
+	const row = "%11s %10s   %s"
+	r.line("\nVisitors who got a page\n"+row, "UNPROTECTED", "PROTECTED", "")
 	for _, s := range scenes {
-		r.line(row, s.description, served(&s.visits[0]), served(&s.visits[1]))
+		r.line(row, served(&s.visits[0]), served(&s.visits[1]), s.description)
 	}
 }
 
