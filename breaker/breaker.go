@@ -82,61 +82,57 @@ func (b *Breaker) Do(ctx context.Context, work func(context.Context) error) erro
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	r := b.rule.Load()
-	ticket := Ticket{epoch: b.free.Load()}
-	if r.Disabled {
-		return judge.Unmark(work(ctx))
-	}
-	start := untimed
-	if _, hasDeadline := ctx.Deadline(); hasDeadline || r.SlowCall > 0 || ticket.epoch == 0 {
-		start = b.timeline.Now()
-	}
-	if ticket.epoch == 0 {
-		var err error
-		if ticket, err = b.admitSlowly(start); err != nil && !r.DryRun {
-			return err
-		}
+	r, epoch := b.rule.Load(), b.free.Load()
+	if _, hasDeadline := ctx.Deadline(); hasDeadline || epoch == 0 || r.SlowCall > 0 || r.Disabled {
+		return b.doTimed(ctx, work)
 	}
 
-	returned := false
+	// The call's duration cannot matter, which saves reading the clock at its start.
+	outcome := admit.Failure // stands if work panics
 	defer func() {
-		if !returned { // a panic or Goexit
-			now := b.timeline.Now()
-			b.Record(ticket, now, since(start, now), admit.Failure)
+		if outcome == admit.Failure {
+			b.Record(Ticket{epoch: epoch}, b.timeline.Now(), 0, admit.Failure)
 		}
 	}()
 	err := work(ctx)
+	if err != nil {
+		if outcome = judge.Outcome(ctx, err, 0, 0); outcome != admit.Success {
+			return err
+		}
+		err = judge.Unmark(err)
+	}
+	outcome = admit.Success
+	var now time.Duration
+	if r.WindowCalls == 0 { // a window by count is calm at any time or none
+		now = b.timeline.Now()
+	}
+	if !b.tally.addGood(epoch, now) {
+		b.Record(Ticket{epoch: epoch}, b.timeline.Now(), 0, admit.Success)
+	}
+	return err
+}
+
+func (b *Breaker) doTimed(ctx context.Context, work func(context.Context) error) error {
+	r := b.rule.Load()
+	if r.Disabled {
+		return judge.Unmark(work(ctx))
+	}
+	start := b.timeline.Now()
+	ticket, err := b.Admit(start)
+	if err != nil && !r.DryRun {
+		return err
+	}
+	returned := false
+	defer func() {
+		now, outcome := b.timeline.Now(), admit.Failure
+		if returned {
+			outcome = judge.Outcome(ctx, err, now-start, judge.MinDeadline)
+		}
+		b.Record(ticket, now, now-start, outcome)
+	}()
+	err = work(ctx)
 	returned = true
-
-	if err == nil && r.SlowCall == 0 && r.WindowCalls > 0 && b.tally.add(ticket.epoch, 0, Counts{Calls: 1}) {
-		return nil // a window by count needs no clock
-	}
-	now := b.timeline.Now()
-	took := since(start, now)
-	if err == nil {
-		b.Record(ticket, now, took, admit.Success)
-		return nil
-	}
-	b.Record(ticket, now, took, judge.Outcome(ctx, err, took, minDeadline(start)))
 	return judge.Unmark(err)
-}
-
-// untimed is the start of a call whose duration cannot matter. Not reading the
-// clock for it nearly halves the cost of Do.
-const untimed time.Duration = -1
-
-func since(start, now time.Duration) time.Duration {
-	if start == untimed {
-		return 0
-	}
-	return now - start
-}
-
-func minDeadline(start time.Duration) time.Duration {
-	if start == untimed {
-		return 0
-	}
-	return judge.MinDeadline
 }
 
 // Admit asks to make a call at now, a reading of the Breaker's timeline. Unless
@@ -165,13 +161,13 @@ func (b *Breaker) Holds(t Ticket, now time.Duration) bool {
 // not counted, and a probe's place is free again. A call admitted before the last
 // change of state is not counted either.
 func (b *Breaker) Record(t Ticket, now, took time.Duration, outcome admit.Outcome) {
-	if outcome == admit.Ignored && !t.Probe() {
-		return
-	}
 	result := b.rule.Load().result(took, outcome == admit.Failure)
-	if t.Probe() {
+	switch {
+	case t.Probe():
 		b.recordProbe(t, now, took, outcome, result)
-	} else if !b.tally.add(t.epoch, now, result) {
+	case outcome == admit.Ignored || t.epoch == 0:
+	case result.good() && b.tally.addGood(t.epoch, now):
+	case !b.tally.add(t.epoch, now, result):
 		b.recordSlowly(t, now, result)
 	}
 }

@@ -96,14 +96,14 @@ func (r *rig) admit() breaker.Ticket {
 	return ticket
 }
 
-func (r *rig) refusal() *admit.Rejection {
+func (r *rig) refusal() admit.Rejection {
 	r.t.Helper()
 	_, err := r.Admit(r.now())
 	rejection, ok := errors.AsType[*admit.Rejection](err)
 	if !ok {
 		r.t.Fatalf("at %v: admitted, want a refusal; %v", r.now(), r.status())
 	}
-	return rejection
+	return *rejection
 }
 
 func (r *rig) finish(ticket breaker.Ticket, o admit.Outcome) { r.Record(ticket, r.now(), 0, o) }

@@ -20,7 +20,7 @@ const maxLoan = 256
 // either. Any other result goes to the lock. Before a decision that the counts
 // here could alter, the owner collects them, which ends the calm and the loans.
 //
-// Only add and calm may be called without the owner's lock.
+// Only addGood, add and calm may be called without the owner's lock.
 type tally struct {
 	epoch     atomic.Uint64 // results admitted in another epoch do not count
 	calmUntil atomic.Int64
@@ -29,16 +29,41 @@ type tally struct {
 }
 
 type cell struct {
+	// good needs no lock. Its low bits count good calls and the rest collections,
+	// so that a collection fails any compare-and-swap that began before it.
+	good      atomic.Uint64
 	counts    Counts
 	allowance int64
 }
 
+const (
+	oneCollection = 1 << 40
+	goodCalls     = oneCollection - 1
+)
+
 func (t *tally) calm(now time.Duration) bool { return int64(now) < t.calmUntil.Load() }
+
+// addGood is a quicker add for a good call. It gives up if it meets contention.
+func (t *tally) addGood(epoch uint64, now time.Duration) bool {
+	good := &t.cells.Pick().Value.good
+	before := good.Load() // ahead of the questions, whose answers then hold until it changes
+	if !t.calm(now) || epoch != t.epoch.Load() {
+		return false
+	}
+	if good.CompareAndSwap(before, before+1) {
+		return true
+	}
+	t.cells.Spread()
+	return false
+}
 
 // add counts one call if it can, and reports whether it did.
 func (t *tally) add(epoch uint64, now time.Duration, result Counts) bool {
+	if !t.calm(now) {
+		return false
+	}
 	c := t.cells.Lock()
-	// Asked under the cell's lock, so that collect cannot come between question and count.
+	// Asked again under the cell's lock, so that collect cannot come between question and count.
 	ok := t.calm(now) && epoch == t.epoch.Load()
 	switch {
 	case !ok:
@@ -63,7 +88,8 @@ func (t *tally) collect() Counts {
 	t.calmUntil.Store(0)
 	for c := range t.cells.All() {
 		sum = sum.plus(c.counts)
-		*c = cell{}
+		sum.Calls += int64(c.good.Swap(c.good.Load()&^goodCalls+oneCollection) & goodCalls)
+		c.counts, c.allowance = Counts{}, 0
 	}
 	t.lent = 0
 	return sum
@@ -74,6 +100,7 @@ func (t *tally) peek() Counts {
 	var sum Counts
 	for c := range t.cells.All() {
 		sum = sum.plus(c.counts)
+		sum.Calls += int64(c.good.Load() & goodCalls)
 	}
 	return sum
 }

@@ -186,7 +186,7 @@ func (t *Throttle) Record(now time.Duration, outcome admit.Outcome) {
 	case admit.Failure:
 		result.Failures = 1
 	}
-	if t.tally.add(0, now, result) {
+	if result.good() && t.tally.addGood(0, now) || t.tally.add(0, now, result) {
 		return
 	}
 	t.mu.Lock()
