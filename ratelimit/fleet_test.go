@@ -191,7 +191,7 @@ func TestPacingAcrossAFleet(t *testing.T) {
 		for i := range 4 {
 			got, err := limiters[i%2].Reserve(background, time.Since(start), 1, admit.Forever)
 			if i == 3 {
-				rejection(t, err)
+				_ = rejection(t, err)
 			} else if turn := (time.Since(start) + got.Delay()).Round(10 * ms); err != nil || turn != time.Duration(i)*100*ms {
 				t.Errorf("call %d: its turn is at %v, %v", i, turn, err)
 			}
@@ -207,7 +207,7 @@ func TestACancelledFleetPermitServesTheNextCall(t *testing.T) {
 		if err := limiters[0].Wait(background); err != nil {
 			t.Error(err)
 		}
-		rejection(t, limiters[0].Wait(background))
+		_ = rejection(t, limiters[0].Wait(background))
 	})
 }
 

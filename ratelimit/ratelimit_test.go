@@ -82,12 +82,12 @@ func TestZeroFractionalAndUnsetLimits(t *testing.T) {
 	for name, cfg := range kinds(0.2) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, cfg)
-			for second := range time.Duration(30) {
+			for second := range 30 {
 				want := 0
 				if second%5 == 0 {
 					want = 1
 				}
-				r.at(second*time.Second).wantDrain(background, want)
+				r.at(time.Duration(second)*time.Second).wantDrain(background, want)
 			}
 			cfg.Limit = nil
 			newRig(t, cfg).wantDrain(background, unlimited)

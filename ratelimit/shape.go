@@ -157,7 +157,7 @@ func (s *shape) sharedAmong(instances int, now time.Duration) *shape {
 	share.instances = instances
 	share.atOnce = min(s.burst, maxTicks/max(share.cost, 1))
 	share.heaviest = max(share.heaviest, share.atOnce)
-	share.detail = "over this instance's share of " + s.spec.String()
+	share.detail = "over this instance's share of " + s.String()
 	s.share.CompareAndSwap(old, share)
 	return share
 }

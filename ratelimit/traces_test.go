@@ -80,8 +80,8 @@ func (s scenario) run(t *testing.T) {
 	if strings.HasSuffix(s.Name, "count-below-cold-factor") {
 		// Sentinel never admits a call under this rule. Here it starts at one a second.
 		r.wantDrain(background, 1)
-		for second := range time.Duration(9) {
-			r.at(second * time.Second).drain(background)
+		for second := range 9 {
+			r.at(time.Duration(second) * time.Second).drain(background)
 		}
 		r.at(9*time.Second).wantDrain(background, 2)
 		return

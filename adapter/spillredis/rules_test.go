@@ -165,11 +165,23 @@ func TestRulesInGoAreSharedUnlessLocal(t *testing.T) {
 	f, err := spillredis.Join(client, spillredis.Config{App: "shop"}, spillway.Config{Rules: rules, Logger: slog.New(slog.DiscardHandler)})
 	must(t, err)
 	defer f.Close()
-	local := join(t, client, spillredis.Config{LocalRules: true}, limitOf(8))
+	local := join(t, client, spillredis.Config{Rules: spillredis.LocalRules}, limitOf(8))
 	settled(t, 7, join(t, client, patient, ""))
 	if got := origins(t, client); len(got) != 1 || local.status().Limit != 8 {
 		t.Errorf("the history is %v, and the local limit %v", got, local.status().Limit)
 	}
+}
+
+func TestAFollowersRulesOnlyStandIn(t *testing.T) {
+	t.Parallel()
+	client := redistest.New(t).Client(t)
+	follow := spillredis.Config{Rules: spillredis.FollowRules}
+	early := join(t, client, follow, limitOf(1))
+	if got := origins(t, client); len(got) != 0 || early.status().Limit != 1 {
+		t.Errorf("the history is %v, and the limit %v", got, early.status().Limit)
+	}
+	must(t, early.edit(limitOf(2)))
+	settled(t, 2, early, join(t, client, follow, limitOf(3)))
 }
 
 func TestBadConfigs(t *testing.T) {

@@ -28,7 +28,7 @@ type source struct {
 	good      Revision   // the last valid one there, to restore
 	published []string   // digests, for the same purpose
 	own       []byte     // the text of this instance's own rules, or nil
-	offered   bool       // own has been published, by this instance or before
+	offered   bool       // own has been published, by this instance or before, or is not to be
 }
 
 func newSource(f *Fleet, guard spillway.Config) (*source, error) {
@@ -42,13 +42,16 @@ func newSource(f *Fleet, guard spillway.Config) (*source, error) {
 			s.own, err = rulefile.Marshal(guard.Rules)
 		}
 	}
-	if s.offered = s.own == nil; s.offered {
+	s.offered = s.own == nil || !s.publishes()
+	if s.own == nil {
 		s.showLocal([]byte("version: 1\n"))
 	} else {
 		s.showLocal(s.own)
 	}
 	return s, err
 }
+
+func (s *source) publishes() bool { return s.fleet.config.Rules == PublishRules }
 
 // readFile returns the instance's own rules, if they are valid.
 func (s *source) readFile(ctx context.Context) ([]byte, error) {
@@ -150,9 +153,10 @@ func (s *source) reloadFile(ctx context.Context) {
 	if slices.Equal(text, s.own) {
 		return
 	}
-	s.own, s.offered = text, false
-	if s.fleet.census.away.Load() && !slices.Contains(s.published, digest(text)) {
-		s.showLocal(text) // a deploy does not wait for Redis
+	s.own, s.offered = text, !s.publishes()
+	deploy := s.publishes() && !slices.Contains(s.published, digest(text))
+	if s.good.Version == "" || deploy && s.fleet.census.away.Load() { // a deploy does not wait for Redis
+		s.showLocal(text)
 	}
 	s.fleet.beatNow.send()
 }
@@ -171,7 +175,7 @@ func (s *source) follow(ctx context.Context, version string) error {
 // takes what Redis has. The caller holds s.mu.
 func (s *source) sync(ctx context.Context) error {
 	known := slices.Clip(s.published)
-	if s.own != nil && s.offered {
+	if s.own != nil && s.offered && s.publishes() {
 		known = append(known, digest(s.own))
 	}
 	for {

@@ -40,6 +40,21 @@ const (
 	leaveTimeout = 250 * time.Millisecond
 )
 
+// A RulesMode says how an instance's own rules and its fleet's go together.
+type RulesMode uint8
+
+const (
+	// PublishRules makes the instance's rules the fleet's if they have never been
+	// published. Otherwise the fleet's stand. So a deploy wins over an edit in the
+	// console, and a restart does not.
+	PublishRules RulesMode = iota
+	// FollowRules never publishes the instance's rules. They stand in for the
+	// fleet's until it has some.
+	FollowRules
+	// LocalRules keeps the instance on its own rules, whatever the fleet's are.
+	LocalRules
+)
+
 // Config says which fleet to join, and how.
 type Config struct {
 	// App names the service, and prefixes its keys. Instances with the same App
@@ -55,8 +70,9 @@ type Config struct {
 	// MaxWait is the longest that a call waits for Redis, for each fleet limit,
 	// before it goes by the local share. The default is 20ms.
 	MaxWait time.Duration
-	// LocalRules keeps the rules out of Redis: each instance follows its own.
-	LocalRules bool
+	// Rules says what becomes of this instance's own rules. The default is
+	// PublishRules.
+	Rules RulesMode
 	// Observer is for a process that serves no traffic, such as a console by
 	// itself. It is neither shown nor counted as an instance.
 	Observer bool
@@ -93,10 +109,8 @@ var (
 // Join makes a Guard from guard, as [spillway.New] does, as an instance of a fleet.
 // It does not fail for want of Redis, and waits for it at most a second.
 //
-// The rules of guard.Source or guard.Rules are this instance's own. If they have
-// never been published, they become the fleet's; otherwise the fleet's present
-// rules stand. So a deploy wins over an edit in the console, and a restart does
-// not. An instance with no rules of its own follows the fleet's.
+// The rules of guard.Source or guard.Rules are this instance's own; see
+// [RulesMode]. An instance with none follows the fleet's.
 func Join(client redis.UniversalClient, config Config, guard spillway.Config) (*Fleet, error) {
 	store, err := newStore(client, config.App)
 	if err != nil {
@@ -122,7 +136,7 @@ func Join(client redis.UniversalClient, config Config, guard spillway.Config) (*
 
 func (f *Fleet) start(guard spillway.Config) (err error) {
 	guard.Fleet = &f.limits
-	if !f.config.LocalRules {
+	if f.config.Rules != LocalRules {
 		if f.rules, err = newSource(f, guard); err != nil {
 			return err
 		}

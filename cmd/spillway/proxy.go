@@ -31,6 +31,7 @@ type proxyFlags struct {
 	keyHeaders                               []string
 	rewriteHost, protectReads                bool
 	grace                                    time.Duration
+	redis                                    redisFlags
 }
 
 func newProxyCommand() *cobra.Command {
@@ -61,6 +62,8 @@ The console can make changes only if SPILLWAY_TOKEN is set.`,
 	flags.StringArrayVar(&f.keyHeaders, "key-header", nil, "take a key from a header, as `key=header`; may be repeated")
 	flags.BoolVar(&f.rewriteHost, "rewrite-host", false, "send the upstream's host in the Host header, not the client's")
 	flags.DurationVar(&f.grace, "grace", 25*time.Second, "how long requests may run on after SIGTERM")
+	f.redis.add(cmd)
+	flags.IntVar(&f.redis.config.Instances, "instances", 1, "how many share the fleet's limits, for a start while Redis is away")
 	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("listen"), cmd.MarkFlagRequired("upstream")))
 	return cmd
 }
@@ -92,11 +95,12 @@ func (f *proxyFlags) run(cmd *cobra.Command) (err error) {
 		}()
 		config.OnAttempt, config.OnRefusal = recorder.Record, recorder.RecordRefusal
 	}
-	g, err := spillway.New(config)
+	g, fleet, closeGuard, err := f.redis.newGuard(config)
 	if err != nil {
 		return err
 	}
-	defer g.Close()
+	defer closeGuard()
+	view.Fleet = fleet
 	if g.Source() == nil {
 		forward.Patience = time.Minute
 	}
