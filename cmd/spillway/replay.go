@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -47,6 +48,8 @@ each with one JSON line (allowed, wait_ms, state).`,
 			switch {
 			case (steps == "") == (len(args) == 0):
 				return errors.New("replay needs either a log or --steps FILE")
+			case opts.Hold < 1:
+				return errors.New("--reorder must be at least 1")
 			case steps != "" && opts.Resource == "":
 				return errors.New("--steps needs --resource NAME")
 			}
@@ -83,12 +86,17 @@ each with one JSON line (allowed, wait_ms, state).`,
 	flags.StringVar(&opts.DurationUnit, "duration-unit", "", "the `unit` of durations that have none (s, ms, us, ns)")
 	flags.StringVar(&opts.Decimal, "decimal", "", "the decimal `mark`, \".\" or \",\", where numbers leave it in doubt")
 	flags.BoolVar(&opts.Inbound, "inbound", false, "take every call for inbound, so that overload rules apply")
+	flags.IntVar(&opts.Hold, "reorder", 200_000, "how many `lines` late a call may be; each takes about 150 bytes")
 	flags.BoolVar(&opts.SkipBad, "skip-bad", false, "count bad lines and go on")
 	_ = cmd.MarkFlagRequired("rules") // it fails only for an unknown flag
 	return cmd
 }
 
 func replayLog(cmd *cobra.Command, rules spillway.Rules, in io.Reader, opts replay.Options, asJSON bool) error {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" && !cmd.Flags().Changed("reorder") { // collect less often while memory allows
+		defer debug.SetGCPercent(debug.SetGCPercent(250))
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(160e6))
+	}
 	var meter *progress
 	if terminal, ok := cmd.ErrOrStderr().(*os.File); ok && term.IsTerminal(int(terminal.Fd())) {
 		meter = newProgress(in, terminal)

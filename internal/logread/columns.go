@@ -212,7 +212,7 @@ func (r *row) set(col *column, text string) {
 	switch {
 	case col.role == roleKey:
 		if text != "" {
-			r.keys = append(r.keys, Key{col.key, strings.Clone(text)}) // not to hold on to the line
+			r.keys = append(r.keys, Key{col.key, text})
 		}
 	case r.cells[col.role].column == nil || col.rank < r.cells[col.role].rank:
 		r.cells[col.role] = cell{col, text}

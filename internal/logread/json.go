@@ -2,6 +2,7 @@ package logread
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"strings"
 
@@ -16,6 +17,7 @@ const maxMembers = 10_000
 type jsonRows struct {
 	text    *bufio.Reader
 	columns *columns
+	block   string // whole lines, read but not yet parsed
 	number  int
 	top     members
 	known   int
@@ -37,7 +39,7 @@ func (j *jsonRows) next(r *row) error {
 	}
 	for {
 		j.number++
-		line, err := readLine(j.text, j.number)
+		line, err := j.line()
 		if err != nil {
 			return err
 		}
@@ -54,6 +56,21 @@ func (j *jsonRows) next(r *row) error {
 		}
 		return nil
 	}
+}
+
+// line returns the next line. It copies many out of the buffer at once.
+func (j *jsonRows) line() (line string, err error) {
+	const blockSize = 32 << 10
+	if j.block == "" {
+		ready, _ := j.text.Peek(min(j.text.Buffered(), blockSize))
+		j.block = string(ready[:bytes.LastIndexByte(ready, '\n')+1])
+		_, _ = j.text.Discard(len(j.block)) // it is buffered
+	}
+	if j.block == "" {
+		return readLine(j.text, j.number)
+	}
+	line, j.block, _ = strings.Cut(j.block, "\n")
+	return line, nil
 }
 
 func (j *jsonRows) object(object gjson.Result, seen members, prefix string, r *row) {

@@ -66,7 +66,7 @@ func (e *LineError) Unwrap() error { return e.Err }
 type Reader struct {
 	rows    rows
 	columns *columns
-	values  values
+	values  *values
 }
 
 // rows is a file format.
@@ -85,7 +85,7 @@ func NewReader(in io.Reader, opts Options) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	text := bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), maxLine)
+	text := bufio.NewReaderSize(transform.NewReader(bufio.NewReaderSize(in, 64<<10), unicode.BOMOverride(transform.Nop)), maxLine)
 	head, err := text.Peek(64 << 10)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -114,7 +114,7 @@ func NewReader(in io.Reader, opts Options) (*Reader, error) {
 func (r *Reader) Next() (Call, error) {
 	line := &r.values.row
 	clear(line.cells[:])
-	line.keys = nil
+	line.keys = line.keys[:0]
 	if err := r.rows.next(line); err != nil {
 		return Call{}, err
 	}

@@ -48,7 +48,7 @@ func (n *numbers) scaled(text string, unit time.Duration) (time.Duration, error)
 
 func (n *numbers) parse(text string) (float64, error) {
 	hasPoint := strings.Contains(text, ".")
-	if number, err := strconv.ParseFloat(text, 64); err == nil && !strings.ContainsAny(text, "xX") && (!hasPoint || n.decimal != ",") {
+	if number, err := strconv.ParseFloat(text, 64); err == nil && (!hasPoint || n.decimal != ",") {
 		if hasPoint && n.decimal == "" {
 			if n.guessed = true; !either.MatchString(text) {
 				n.decimal = "."

@@ -21,11 +21,12 @@ type values struct {
 	numbers  numbers
 	unit     time.Duration // of bare durations, if the user gave it
 	names    map[string]string
+	keys     keyStore
 	first    [roleKey]*column
 }
 
-func newValues(opts Options) (values, error) {
-	v := values{resource: opts.Resource, unit: units[opts.DurationUnit], names: map[string]string{}}
+func newValues(opts Options) (*values, error) {
+	v := &values{resource: opts.Resource, unit: units[opts.DurationUnit], names: map[string]string{}}
 	v.numbers.decimal = opts.Decimal
 	if v.times.unit = units[opts.TimeFormat]; v.times.unit == 0 {
 		v.times.layout = opts.TimeFormat
@@ -66,7 +67,8 @@ func (v *values) read(r role, err *error, parse func(cell) error) bool {
 }
 
 func (v *values) call() (call Call, err error) {
-	call = Call{Line: v.row.number, Keys: v.row.keys, Resource: v.resource, Refused: v.row.refused()}
+	call = Call{Line: v.row.number, Resource: v.resource, Refused: v.row.refused()}
+	call.Keys, err = v.keys.copy(v.row.keys)
 	var end int64
 	hasStart := v.read(roleTime, &err, func(c cell) (e error) { call.Start, e = v.times.parse(c); return e })
 	hasTook := v.read(roleDuration, &err, func(c cell) (e error) { call.Took, e = v.duration(c); return e })
@@ -121,22 +123,20 @@ func (v *values) name(text string) (string, error) {
 }
 
 func (v *values) duration(c cell) (d time.Duration, err error) {
-	cut := strings.LastIndexAny(c.text, "0123456789") + 1
-	digits, suffix := c.text[:cut], strings.ToLower(strings.TrimSpace(c.text[cut:]))
-	switch unit := units[suffix]; {
-	case suffix == "":
-		d, err = v.numbers.scaled(digits, cmp.Or(v.unit, c.unit))
-	case unit != 0 && !strings.ContainsAny(digits, "hm"):
-		d, err = v.numbers.scaled(digits, unit)
-	default: // 2m, 1m30s
-		if d, err = time.ParseDuration(c.text); err != nil {
-			err = errors.New("not a duration such as 120ms or 1.5s")
-		}
+	digits := strings.TrimRightFunc(c.text, func(r rune) bool { return r < '0' || r > '9' })
+	if digits == c.text {
+		return v.numbers.scaled(digits, cmp.Or(v.unit, c.unit))
 	}
-	if err == nil && (d < 0 || d > check.MaxDuration) {
-		err = errRange
+	if unit := units[strings.ToLower(strings.TrimSpace(c.text[len(digits):]))]; unit != 0 && !strings.ContainsAny(digits, "hm") {
+		return v.numbers.scaled(digits, unit)
 	}
-	return d, err
+	if d, err = time.ParseDuration(c.text); err != nil { // 2m, 1m30s
+		return 0, errors.New("not a duration such as 120ms or 1.5s")
+	}
+	if d < 0 || d > check.MaxDuration {
+		return 0, errRange
+	}
+	return d, nil
 }
 
 func weightOf(text string) (int32, error) {

@@ -1,11 +1,13 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,6 +23,8 @@ type Options struct {
 	// SkipBad counts the lines that are no calls, and goes on. By default the
 	// first is an error.
 	SkipBad bool
+	// Hold is how many lines late a call may be. The default is 200,000.
+	Hold int
 	// Progress, if set, is told now and then how many calls have been replayed.
 	Progress func(calls int64)
 }
@@ -32,44 +36,38 @@ func Log(ctx context.Context, rules spillway.Rules, in io.Reader, opts Options) 
 	if err != nil {
 		return nil, err
 	}
-	source := &source{reader: reader, skipBad: opts.SkipBad}
-	run := &run{rules: rules, inbound: opts.Inbound}
-	defer run.close()
-
-	// Reading costs as much as replaying, so it gets a core of its own.
-	batches := make(chan []logread.Call, 4)
 	group, ctx := errgroup.WithContext(ctx)
+	source := &source{reader: reader, skipBad: opts.SkipBad, hold: cmp.Or(opts.Hold, defaultHold)}
+	lanes := &lanes{ctx: ctx, group: group, rules: rules, inbound: opts.Inbound, count: maxLanes, byName: map[string]*lane{}}
+	if coupled(rules) {
+		lanes.count = 1
+	}
+	defer lanes.close()
 	group.Go(func() error {
-		defer close(batches)
-		return source.send(ctx, batches)
-	})
-	group.Go(func() error {
-		for batch := range batches {
-			for i := range batch {
-				if err := run.play(&batch[i]); err != nil {
-					return err
-				}
+		err := source.each(ctx, func(call *logread.Call) error {
+			if source.calls == 1 { // from a whole second, fixed windows fall where a reader of the log expects
+				lanes.start = time.Unix(0, call.Start).Truncate(time.Second).UTC()
 			}
-			if opts.Progress != nil {
-				opts.Progress(run.calls)
+			if source.calls%progressEvery == 0 && opts.Progress != nil {
+				opts.Progress(source.calls)
 			}
-		}
-		return nil
+			return lanes.send(call)
+		})
+		return cmp.Or(err, lanes.end())
 	})
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	if run.calls == 0 {
+	if source.calls == 0 {
 		return nil, errors.Join(errors.New("the log holds no calls"), source.firstBad)
 	}
-	if run.late > run.calls/100 {
-		return nil, fmt.Errorf("line %d: it and %d more lines are too far out of order; sort the log by time, oldest first", run.firstLate, run.late-1)
+	if source.late > source.calls/100 {
+		return nil, fmt.Errorf("line %d: it and %d more lines are too far out of order; sort the log by time, oldest first, or raise --reorder", source.firstLate, source.late-1)
 	}
-	report := run.finish()
-	report.Columns, report.SkippedLines = reader.Columns(), source.bad
-	report.Notes = notes(run, source, report)
-	return report, nil
+	return newReport(source, lanes), nil
 }
+
+const progressEvery = 4096
 
 // keysOf lists the names of the keys that rules count by.
 func keysOf(rules spillway.Rules) (keys []string) {
@@ -83,56 +81,4 @@ func keysOf(rules spillway.Rules) (keys []string) {
 	}
 	slices.Sort(keys)
 	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return key == "" || key == "*" })
-}
-
-// A source is a log's calls in the order of their starts.
-type source struct {
-	reader   *logread.Reader
-	skipBad  bool
-	bad      int64
-	firstBad error
-}
-
-func (s *source) send(ctx context.Context, batches chan<- []logread.Call) error {
-	const batchSize = 2048
-	var (
-		held  sorter
-		batch []logread.Call
-	)
-	for ended := false; !ended || held.len() > 0; {
-		if !ended && !held.full() {
-			call, err := s.next(ctx)
-			if ended = errors.Is(err, io.EOF); err == nil {
-				held.add(call)
-			} else if !ended {
-				return err
-			}
-			continue
-		}
-		if batch == nil {
-			batch = make([]logread.Call, 0, batchSize)
-		}
-		if batch = append(batch, held.take()); len(batch) == batchSize || held.len() == 0 {
-			select {
-			case batches <- batch:
-				batch = nil
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
-	}
-	return nil
-}
-
-func (s *source) next(ctx context.Context) (logread.Call, error) {
-	for ctx.Err() == nil {
-		call, err := s.reader.Next()
-		if _, bad := errors.AsType[*logread.LineError](err); !bad || !s.skipBad {
-			return call, err
-		}
-		if s.bad++; s.bad == 1 {
-			s.firstBad = err
-		}
-	}
-	return logread.Call{}, ctx.Err()
 }

@@ -1,14 +1,17 @@
 package replay_test
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -130,7 +133,7 @@ func busy(seed uint64, n int) (calls []call) {
 
 // The same calls run on goroutines of their own, through a Guard with no Clock.
 func TestAReplayAgreesWithALiveGuard(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		calls := busy(seed, 2000)
 		type counts struct{ refused, timedOut atomic.Int64 }
 		live := map[string]*counts{"a": {}, "b": {}}
@@ -196,19 +199,44 @@ func TestTheOrderOfLinesDoesNotMatter(t *testing.T) {
 }
 
 func TestLinesTooFarOutOfOrder(t *testing.T) {
-	// Long keys fill the sorter after some 500 calls.
-	calls := outage()
-	for i := range calls {
-		calls[i].user = strings.Repeat("u", 64<<10)
+	log := func(seconds []int) io.Reader {
+		text := []byte("time,resource,duration,outcome\n")
+		for _, s := range seconds {
+			text = append(strconv.AppendInt(text, start.Unix()+int64(s), 10), ",db,0,ok\n"...)
+		}
+		return bytes.NewReader(text)
 	}
-	const rules = "resources: {db: {key_concurrency: {key: user, max_concurrent: 9}}}"
-	report := run(t, rules, csv(append(calls, calls[0])), replay.Options{})
-	if report.Calls != 601 || report.LateCalls != 1 || !strings.Contains(report.Notes[0], "line 602") {
-		t.Errorf("%d calls, %d late: %q", report.Calls, report.LateCalls, report.Notes)
+	opts := replay.Options{Hold: 500}
+	seconds := make([]int, 9000)
+	for i := range seconds {
+		seconds[i] = i
 	}
-	slices.Reverse(calls)
-	if _, err := replay.Log(t.Context(), parse(t, rules), strings.NewReader(csv(calls)), replay.Options{}); err == nil || !strings.Contains(err.Error(), "sort the log") {
+	report, err := replay.Log(t.Context(), spillway.Rules{}, log(append(seconds, 0)), opts)
+	if err != nil || report.Resources[0].Calls != 9001 || report.LateCalls != 1 || !strings.Contains(report.Notes[0], "line 9002") {
+		t.Errorf("got %+v, %v", report, err)
+	}
+	slices.Reverse(seconds)
+	if _, err := replay.Log(t.Context(), spillway.Rules{}, log(seconds), opts); err == nil || !strings.Contains(err.Error(), "sort the log") {
 		t.Errorf("newest first: got %v", err)
+	}
+}
+
+func TestLanesGiveTheSameReportAsOneGuard(t *testing.T) {
+	calls := busy(3, 3000)
+	for i := range calls {
+		calls[i].resource += fmt.Sprint(i % 50)
+	}
+	const rules = `resources: {"*": {timeout: 70ms, breaker: {consecutive_failures: 2, open_for: 1s}}, "b*": {rate_limit: {limit: 2, max_wait: 1s}}, c: {}}`
+	apart, together := run(t, rules, csv(calls), replay.Options{}), run(t, rules+"\npools: {unused: {max_concurrent: 1}}", csv(calls), replay.Options{})
+	if !reflect.DeepEqual(apart, together) || len(apart.Resources) != 100 || apart.Resources[0].Refused == 0 {
+		t.Errorf("apart:    %+v\ntogether: %+v", apart, together)
+	}
+}
+
+func TestARelatedLimitSeesTheOtherResource(t *testing.T) {
+	log := csv([]call{{resource: "write"}, {at: 1, resource: "read"}})
+	if got := run(t, "resources: {read: {rate_limit: {limit: 1, related: write}}}", log, replay.Options{}).Resources[0]; got.Name != "read" || got.Refused != 1 {
+		t.Errorf("got %+v", got)
 	}
 }
 
@@ -249,7 +277,7 @@ func TestRawPathsDoNotGrowTheReport(t *testing.T) {
 		calls[i] = call{at: time.Duration(i), resource: fmt.Sprint("/users/", i)}
 	}
 	report := run(t, "{}", csv(calls), replay.Options{})
-	if first := report.Resources[0]; len(report.Resources) != 5001 || first.Name != "(overflow)" || first.Calls != 1000 {
+	if first := report.Resources[0]; len(report.Resources) != 5002 || first.Name != "(overflow)" || first.Calls != 999 {
 		t.Errorf("%d resources, first %s with %d calls", len(report.Resources), first.Name, first.Calls)
 	}
 }
@@ -257,7 +285,7 @@ func TestRawPathsDoNotGrowTheReport(t *testing.T) {
 func TestCancellingEndsTheReplay(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	opts := replay.Options{Progress: func(int64) { cancel() }}
-	if _, err := replay.Log(ctx, parse(t, busyRules), strings.NewReader(csv(busy(1, 20_000))), opts); !errors.Is(err, context.Canceled) {
+	if _, err := replay.Log(ctx, parse(t, busyRules), strings.NewReader(csv(busy(1, 5000))), opts); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

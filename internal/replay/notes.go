@@ -12,38 +12,46 @@ import (
 )
 
 // notes lists the ways in which this replay may differ from the real thing.
-func notes(r *run, s *source, report *Report) (list []string) {
+func notes(s *source, ls *lanes, report *Report) (list []string) {
 	add := func(applies bool, format string, args ...any) {
 		if applies {
 			list = append(list, fmt.Sprintf(format, args...))
 		}
 	}
 	anyRule := func(has func(spillway.ResourceRules) bool) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Values(r.rules.Resources)), has)
+		return slices.ContainsFunc(slices.Collect(maps.Values(ls.rules.Resources)), has)
 	}
-	snapshot := r.guard.Snapshot()
+	unmatched, overflowed := slices.Sorted(maps.Keys(ls.rules.Resources)), false
+	for _, l := range ls.all {
+		snapshot := l.guard.Snapshot()
+		overflowed = overflowed || snapshot.Overflowed > 0
+		unmatched = slices.DeleteFunc(unmatched, func(key string) bool {
+			_, found := slices.BinarySearch(snapshot.Rules.Unmatched, key)
+			return !found
+		})
+	}
 
 	add(s.bad > 0, "Skipped %s, first %v.", count(s.bad, "bad line"), s.firstBad)
-	add(r.late > 0, "%s came too far out of order and ran late, first line %d.", count(r.late, "call"), r.firstLate)
-	add(r.unknown > 0, "%s had been refused when recorded. Any admitted here took as long as the call before, and neither failed nor succeeded.", count(r.unknown, "call"))
-	add(!r.fractions && report.Calls > 2*int64(report.End.Sub(report.Start).Seconds()+1),
+	add(s.late > 0, "%s came too far out of order and ran late, first line %d.", count(s.late, "call"), s.firstLate)
+	add(s.unknown > 0, "%s had been refused when recorded. Any admitted here took as long as the call before, and neither failed nor succeeded.", count(s.unknown, "call"))
+	add(!s.fractions && report.Calls > 2*int64(report.End.Sub(report.Start).Seconds()+1),
 		"The log's times are whole seconds, so each second's calls arrive together: limits refuse more than they would have.")
-	add(snapshot.Overflowed > 0, "The log names over %s; the rest share those called (overflow). Is the resource a raw path, with IDs in it?", count(maxResources, "resource"))
-	add(len(snapshot.Rules.Unmatched) > 0, "No call matched the rules for %s.", quoted(snapshot.Rules.Unmatched))
-	for _, key := range keysOf(r.rules) {
-		add(!r.keys[key], "Rules count by the key %q, which no call has; name its column with --column key.%[1]s=NAME.", key)
+	add(overflowed, "The log names over %s; the rest share those called (overflow). Is the resource a raw path, with IDs in it?", count(maxResources, "resource"))
+	add(len(unmatched) > 0, "No call matched the rules for %s.", quoted(unmatched))
+	for _, key := range keysOf(ls.rules) {
+		add(!slices.Contains(s.keys, key), "Rules count by the key %q, which no call has; name its column with --column key.%[1]s=NAME.", key)
 	}
-	add(!r.hasCaller && anyRule(needsCaller), "Rules go by the caller, which no call has; name its column with --column caller=NAME.")
+	add(!s.hasCaller && anyRule(needsCaller), "Rules go by the caller, which no call has; name its column with --column caller=NAME.")
 	add(anyRule(func(rules spillway.ResourceRules) bool {
 		return rules.Retry != nil || rules.Hedge != nil || rules.Fallback != nil || rules.Collapse != nil || rules.RequestCache != nil || rules.LastGood != nil
 	}), "Each line is one attempt: retries, hedges, fallbacks, batches and caches are not replayed.")
 	add(anyRule(func(rules spillway.ResourceRules) bool {
 		return slices.ContainsFunc(rules.RateLimit, func(c ratelimit.Config) bool { return c.Scope == ratelimit.ScopeFleet })
 	}), "Fleet limits apply to this log as a whole, so it should hold every instance's calls.")
-	if o := r.rules.Overload; r.anyIn {
+	if o := ls.rules.Overload; s.hasInbound || ls.inbound {
 		add(o == nil || !o.Disabled, "Shedding that goes by the CPU, memory or load is not replayed, since a log does not hold them.")
 	} else {
-		add(o != nil && (o.MaxRate != nil || o.MaxConcurrent != nil || o.MaxMeanLatency != nil), "No call is inbound, so the overload rules met none; see --inbound.")
+		add(capsInbound(ls.rules), "No call is inbound, so the overload rules met none; see --inbound.")
 	}
 	return list
 }

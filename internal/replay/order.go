@@ -1,7 +1,8 @@
 package replay
 
 import (
-	"container/heap"
+	"cmp"
+	"slices"
 
 	"github.com/spillway/spillway/internal/logread"
 )
@@ -9,45 +10,113 @@ import (
 // A log is written as calls end but replayed as they start, so a long call's
 // line comes late. These bound how late it may be and still find its place.
 const (
-	maxHeldCalls = 200_000
+	defaultHold  = 200_000
 	maxHeldBytes = 32 << 20
 )
 
-// A sorter holds calls back to put them in the order of their starts.
+// chunkSize keeps the sorting of a chunk within the processor's cache, which one
+// heap of all held calls would miss at every level.
+const chunkSize = 4096
+
+// A sorter holds calls back to put them in the order of their starts. It sorts
+// them a chunk at a time, and merges the chunks.
 type sorter struct {
-	inOrder []logread.Call // most calls come in order, and need no heap
-	late    lateCalls
+	hold    int // how many calls
+	filling *chunk
+	sorted  []*chunk // by their first calls
+	spare   *chunk
+	calls   int
 	bytes   int
 }
 
+type chunk struct {
+	calls  []logread.Call
+	places []place // of the calls, earliest first
+	taken  int
+}
+
+type place struct {
+	start int64
+	line  int
+	index int32
+	size  int32 // of its text
+}
+
+func (a place) compare(b place) int {
+	if a.start != b.start {
+		return cmp.Compare(a.start, b.start)
+	}
+	return a.line - b.line
+}
+
+func (c *chunk) first() place { return c.places[c.taken] }
+
 func (s *sorter) add(call logread.Call) {
-	s.bytes += textSize(&call)
-	if n := len(s.inOrder); n == 0 || s.inOrder[n-1].Start <= call.Start {
-		s.inOrder = append(s.inOrder, call)
-		return
+	if s.filling == nil {
+		s.filling, s.spare = cmp.Or(s.spare, &chunk{}), nil
 	}
-	s.late = append(s.late, call)
-	heap.Fix(&s.late, len(s.late)-1) // as Push would, but without boxing the call
+	c := s.filling
+	size := textSize(&call)
+	c.places = append(c.places, place{call.Start, call.Line, int32(len(c.calls)), int32(size)})
+	c.calls = append(c.calls, call)
+	s.calls, s.bytes = s.calls+1, s.bytes+size
+	if len(c.calls) == chunkSize || s.bytes > maxHeldBytes {
+		s.seal()
+	}
 }
 
-func (s *sorter) len() int { return len(s.inOrder) + len(s.late) }
+// seal makes the calls added so far available to take.
+func (s *sorter) seal() {
+	if c := s.filling; c != nil {
+		slices.SortFunc(c.places, place.compare)
+		s.filling, s.sorted = nil, slices.Insert(s.sorted, 0, c)
+		s.sink()
+	}
+	if len(s.sorted) > 2*s.hold/chunkSize+8 {
+		s.compact()
+	}
+}
 
-func (s *sorter) full() bool { return s.len() > maxHeldCalls || s.bytes > maxHeldBytes }
+// compact gathers the calls that are left in the half of the chunks that have
+// fewest. Else one call from the far future in each would keep them all.
+func (s *sorter) compact() {
+	left := func(c *chunk) int { return len(c.places) - c.taken }
+	slices.SortFunc(s.sorted, func(a, b *chunk) int { return left(b) - left(a) })
+	all, half := &chunk{}, len(s.sorted)/2
+	for _, c := range s.sorted[half:] {
+		for _, p := range c.places[c.taken:] {
+			all.places = append(all.places, place{p.start, p.line, int32(len(all.calls)), p.size})
+			all.calls = append(all.calls, c.calls[p.index])
+		}
+	}
+	slices.SortFunc(all.places, place.compare)
+	s.sorted = append(slices.Delete(s.sorted, half, len(s.sorted)), all)
+	slices.SortFunc(s.sorted, func(a, b *chunk) int { return a.first().compare(b.first()) })
+}
 
-// take removes the earliest call. There must be one.
+// sink moves the first chunk to its place among the others.
+func (s *sorter) sink() {
+	for i := 1; i < len(s.sorted) && s.sorted[i].first().compare(s.sorted[i-1].first()) < 0; i++ {
+		s.sorted[i], s.sorted[i-1] = s.sorted[i-1], s.sorted[i]
+	}
+}
+
+// full allows for the chunk being filled, which cannot be taken from.
+func (s *sorter) full() bool { return s.calls > s.hold+chunkSize || s.bytes > maxHeldBytes }
+
+// take removes the earliest of the sealed calls. There must be one.
 func (s *sorter) take() (call logread.Call) {
-	if len(s.late) == 0 || len(s.inOrder) > 0 && before(&s.inOrder[0], &s.late[0]) {
-		call, s.inOrder[0], s.inOrder = s.inOrder[0], logread.Call{}, s.inOrder[1:]
-	} else {
-		call = s.late[0]
-		heap.Pop(&s.late)
+	c := s.sorted[0]
+	held := &c.calls[c.first().index]
+	call, *held = *held, logread.Call{}
+	s.calls, s.bytes = s.calls-1, s.bytes-int(c.first().size)
+	if c.taken++; c.taken < len(c.places) {
+		s.sink()
+		return call
 	}
-	s.bytes -= textSize(&call)
+	*c = chunk{calls: c.calls[:0], places: c.places[:0]}
+	s.sorted, s.spare = slices.Delete(s.sorted, 0, 1), c
 	return call
-}
-
-func before(a, b *logread.Call) bool {
-	return a.Start < b.Start || a.Start == b.Start && a.Line < b.Line
 }
 
 func textSize(call *logread.Call) int {
@@ -57,18 +126,4 @@ func textSize(call *logread.Call) int {
 		size += keySize + len(key.Value)
 	}
 	return size
-}
-
-type lateCalls []logread.Call
-
-func (h lateCalls) Len() int           { return len(h) }
-func (h lateCalls) Less(i, j int) bool { return before(&h[i], &h[j]) }
-func (h lateCalls) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *lateCalls) Push(x any)        { *h = append(*h, x.(logread.Call)) }
-
-// Pop returns nothing, since take has the call already.
-func (h *lateCalls) Pop() any {
-	last := len(*h) - 1
-	(*h)[last], *h = logread.Call{}, (*h)[:last]
-	return nil
 }

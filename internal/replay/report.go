@@ -31,6 +31,19 @@ type Report struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
+func newReport(s *source, ls *lanes) *Report {
+	r := &Report{Start: ls.start, End: time.Unix(0, s.latest).UTC(), Calls: s.calls, LateCalls: s.late, SkippedLines: s.bad, Columns: s.reader.Columns()}
+	for _, l := range ls.all {
+		r.Resources = append(r.Resources, l.finish(r.End.Sub(r.Start))...)
+		r.Interval = l.width
+	}
+	slices.SortFunc(r.Resources, func(a, b Resource) int {
+		return cmp.Or(cmp.Compare(b.Refused+b.TimedOut, a.Refused+a.TimedOut), cmp.Compare(b.Calls, a.Calls), cmp.Compare(a.Name, b.Name))
+	})
+	r.Notes = notes(s, ls, r)
+	return r
+}
+
 // A Resource is the report on one resource. Failed always means in the log.
 type Resource struct {
 	Name   string `json:"name"`
@@ -112,6 +125,12 @@ func (t *tally) refuse(by *spillway.Rejection, dryRun, failed bool) {
 }
 
 func (r *run) pointAt(t *tally, at time.Duration) *Point {
+	r.widen(at)
+	return &t.points[at/r.width]
+}
+
+// widen makes the timelines reach to at.
+func (r *run) widen(at time.Duration) {
 	for at/r.width >= maxPoints {
 		r.width *= 2
 		for _, t := range r.tallies {
@@ -122,7 +141,6 @@ func (r *run) pointAt(t *tally, at time.Duration) *Point {
 			clear(t.points[maxPoints/2:])
 		}
 	}
-	return &t.points[at/r.width]
 }
 
 func (r *run) transition(t *tally, e spillway.Event) {
@@ -130,13 +148,12 @@ func (r *run) transition(t *tally, e spillway.Event) {
 	i, listed := t.open[e.Rule]
 	switch {
 	case change.From == breaker.Closed && change.To == breaker.Open:
-		if t.Opened++; len(t.Openings) == maxOpenings || r.openings == maxAllOpenings {
+		if t.Opened++; len(t.Openings) == maxOpenings || r.shared.openings.Add(1) > maxAllOpenings {
 			return
 		}
 		if t.open == nil {
 			t.open = map[string]int{}
 		}
-		r.openings++
 		t.open[e.Rule] = len(t.Openings)
 		t.Openings = append(t.Openings, Opening{Rule: e.Rule, DryRun: e.DryRun, At: change.Time, Why: why(change)})
 	case listed && change.To == breaker.Open:
@@ -151,10 +168,4 @@ func (r *run) transition(t *tally, e spillway.Event) {
 func why(change *breaker.Transition) string {
 	_, cause, _ := strings.Cut(change.String(), ": ")
 	return cause
-}
-
-func (r *run) conclude(t *tally, last time.Duration) Resource {
-	t.Timeline = t.points[:last/r.width+1]
-	slices.SortStableFunc(t.Refusals, func(a, b Refusal) int { return cmp.Compare(b.Calls, a.Calls) })
-	return t.Resource
 }

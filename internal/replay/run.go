@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -13,32 +14,23 @@ import (
 	"github.com/spillway/spillway/internal/logread"
 )
 
-const (
-	// maxResources bounds the Guard's table and the report, for a log of raw paths.
-	maxResources = 5000
-	// maxInFlight bounds memory when durations are read in too large a unit.
-	maxInFlight = 200_000
-)
+// maxInFlight bounds memory when durations are read in too large a unit.
+const maxInFlight = 100_000
 
-// A run is one replay of a log.
+// A run replays the calls of some resources.
 type run struct {
-	*world // nil until the first call says when time starts
-	rules  spillway.Rules
-	// inbound takes every call for inbound.
-	inbound bool
+	*world
+	inbound bool // every call is taken to be
+	shared  *totals
 
 	tallies  map[string]*tally
 	width    time.Duration // of a point on the timelines
 	spare    []*flight
 	inFlight int
-	openings int // listed, in all tallies
-
-	calls, late, unknown int64
-	firstLate            int
-	fractions            bool // some time was not a whole second
-	hasCaller, anyIn     bool
-	keys                 map[string]bool
 }
+
+// totals counts what takes memory, over all the runs of a log.
+type totals struct{ flights, openings atomic.Int64 }
 
 // A flight is a call between its arrival and its end.
 type flight struct {
@@ -46,7 +38,6 @@ type flight struct {
 	run      *run
 	tally    *tally
 	arrived  time.Duration
-	took     time.Duration
 	outcome  admit.Outcome
 	permit   spillway.Permit
 	landing  timer
@@ -54,39 +45,19 @@ type flight struct {
 	reserved [2]spillway.Option
 }
 
-func (r *run) begin(start time.Time) (err error) {
-	r.tallies, r.keys, r.width = map[string]*tally{}, map[string]bool{}, firstWidth
-	r.world, err = newWorld(start, spillway.Config{Rules: r.rules, MaxResources: maxResources}, r.note)
-	return err
-}
-
-func (r *run) close() {
-	if r.world != nil {
-		r.world.close()
-	}
+func newRun(start time.Time, config spillway.Config, inbound bool, shared *totals) (r *run, err error) {
+	r = &run{inbound: inbound, shared: shared, tallies: map[string]*tally{}, width: firstWidth}
+	r.world, err = newWorld(start, config, r.note)
+	return r, err
 }
 
 // play moves time on to a call's start, and lets it arrive.
 func (r *run) play(call *logread.Call) error {
-	if r.world == nil {
-		// From a whole second, fixed windows fall where a reader of the log expects.
-		if err := r.begin(time.Unix(0, call.Start).Truncate(time.Second).UTC()); err != nil {
-			return err
-		}
+	r.advance(time.Duration(call.Start - r.start.UnixNano()))
+	if len(r.spare) == 0 && r.shared.flights.Add(1) > maxInFlight {
+		return fmt.Errorf("line %d: over %s are running or waiting at once; is the unit of the durations right?", call.Line, count(maxInFlight, "call"))
 	}
-	at := time.Duration(call.Start - r.start.UnixNano())
-	if at < r.now() {
-		if r.late++; r.late == 1 {
-			r.firstLate = call.Line
-		}
-	}
-	r.advance(at)
-	if r.inFlight >= maxInFlight {
-		return fmt.Errorf("line %d: over %d calls are running or waiting at once; is the unit of the durations right?", call.Line, maxInFlight)
-	}
-	r.calls++
-	r.fractions = r.fractions || call.Start%int64(time.Second) != 0 && (call.Start+int64(call.Took))%int64(time.Second) != 0
-	r.arrive(r.newFlight(call).arrival)
+	r.arrive(&r.newFlight(call).arrival)
 	return nil
 }
 
@@ -102,15 +73,14 @@ func (r *run) newFlight(call *logread.Call) *flight {
 
 	t := r.tallyOf(call.Resource)
 	if call.Refused { // it never ran, so the best guess is that it would have gone like the last
-		r.unknown++
 		f.took, f.outcome = t.lastTook, admit.Ignored
 	} else {
 		f.took, f.outcome, t.lastTook = call.Took, call.Outcome, call.Took
 	}
 	f.tally, f.resource, f.arrived, f.dryRun = t, t.resource, r.now(), nil
-	f.ctx, f.options = r.contextOf(call), f.reserved[:0]
+	f.ctx, f.options = contextOf(call), f.reserved[:0]
 	if call.Inbound || r.inbound {
-		f.options, r.anyIn = append(f.options, spillway.Inbound()), true
+		f.options = append(f.options, spillway.Inbound())
 	}
 	if call.Weight > 1 {
 		f.options = append(f.options, spillway.Weight(int(call.Weight)))
@@ -118,16 +88,13 @@ func (r *run) newFlight(call *logread.Call) *flight {
 	return f
 }
 
-func (r *run) contextOf(call *logread.Call) context.Context {
-	const maxKeyNames = 100
+func contextOf(call *logread.Call) context.Context {
 	ctx := context.Background()
 	for _, key := range call.Keys {
-		if ctx = spillway.WithKey(ctx, key.Name, key.Value); !r.keys[key.Name] && len(r.keys) < maxKeyNames {
-			r.keys[key.Name] = true
-		}
+		ctx = spillway.WithKey(ctx, key.Name, key.Value)
 	}
 	if call.Caller != "" {
-		ctx, r.hasCaller = spillway.WithCaller(ctx, call.Caller), true
+		ctx = spillway.WithCaller(ctx, call.Caller)
 	}
 	if call.Priority != spillway.Normal {
 		ctx = spillway.WithPriority(ctx, call.Priority)
@@ -203,17 +170,16 @@ func (r *run) note(e spillway.Event) {
 	}
 }
 
-// finish lets the last calls end, and reports.
-func (r *run) finish() *Report {
-	last := r.now()
+// finish lets the last calls end, and reports on each resource. The log's last
+// call, in whatever lane, began at last.
+func (r *run) finish(last time.Duration) (resources []Resource) {
 	for r.inFlight > 0 && r.step(never) {
 	}
-	report := &Report{Start: r.start, End: r.start.Add(last), Calls: r.calls, LateCalls: r.late, Interval: r.width}
+	r.widen(last)
 	for _, t := range r.tallies {
-		report.Resources = append(report.Resources, r.conclude(t, last))
+		t.Timeline = t.points[:last/r.width+1]
+		slices.SortStableFunc(t.Refusals, func(a, b Refusal) int { return cmp.Compare(b.Calls, a.Calls) })
+		resources = append(resources, t.Resource)
 	}
-	slices.SortFunc(report.Resources, func(a, b Resource) int {
-		return cmp.Or(cmp.Compare(b.Refused+b.TimedOut, a.Refused+a.TimedOut), cmp.Compare(b.Calls, a.Calls), cmp.Compare(a.Name, b.Name))
-	})
-	return report
+	return resources
 }

@@ -156,7 +156,7 @@ func (s *stepper) acquire(id string, a *answer) {
 		}
 	}
 	expired := func(permit spillway.Permit) { permit.Finish(spillway.Failure) }
-	s.arrive(arrival{ctx: context.Background(), resource: s.resource, decided: decided, expired: expired})
+	s.arrive(&arrival{ctx: context.Background(), resource: s.resource, took: never, decided: decided, expired: expired})
 }
 
 // finish ends a call. If that was refused, as it may not have been where the

@@ -1,8 +1,8 @@
 // Package replay runs recorded calls through a real Guard on a virtual clock.
 //
-// Nothing runs in parallel, so a replay's order of events never varies. A call
-// that has to wait for admission is a coroutine, which hands control back when
-// it parks on the clock and gets it again when its time has come.
+// Under one Guard nothing runs in parallel, so the order of events never varies.
+// A call that has to wait for admission is a coroutine, which hands control back
+// when it parks on the clock and gets it again when its time has come.
 package replay
 
 import (
@@ -42,6 +42,7 @@ type arrival struct {
 	ctx      context.Context
 	resource *spillway.Resource
 	options  []spillway.Option
+	took     time.Duration // how long it will run, or never if that is not known
 	// dryRefused, if set, hears of a refusal by a rule in a dry run.
 	dryRefused func(*spillway.Rejection)
 	// decided gets the result of Enter, at the virtual time that it returned.
@@ -52,7 +53,7 @@ type arrival struct {
 
 // A caller is a coroutine that takes one arrival after another through Enter.
 type caller struct {
-	arrival
+	*arrival
 	resume func() (struct{}, bool)
 	yield  func(struct{}) bool
 	end    func()
@@ -89,6 +90,9 @@ func (w *world) AfterFunc(d time.Duration, f func()) (stop func() bool) {
 	c := w.running
 	if c == nil {
 		return w.clock.AfterFunc(d, f)
+	}
+	if d > c.took { // as most are: the call will have ended
+		return func() bool { return true }
 	}
 	if c.permit == nil {
 		c.permit = &spillway.Permit{}
@@ -130,7 +134,7 @@ func isClosed(wake <-chan struct{}) bool {
 }
 
 // arrive asks the Guard to admit a call now. The answer may come at once or later.
-func (w *world) arrive(a arrival) {
+func (w *world) arrive(a *arrival) {
 	if len(w.idle) == 0 {
 		w.idle = append(w.idle, w.newCaller())
 	}
