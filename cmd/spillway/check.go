@@ -12,8 +12,6 @@ import (
 	"github.com/spillway/spillway/internal/ruledoc"
 )
 
-func init() { commands = append(commands, newCheckCommand) }
-
 func newCheckCommand() *cobra.Command {
 	var (
 		resource      string

@@ -15,8 +15,6 @@ import (
 	"github.com/spillway/spillway/internal/serve"
 )
 
-func init() { commands = append(commands, newConsoleCommand) }
-
 func newConsoleCommand() *cobra.Command {
 	var (
 		store   = redisFlags{config: spillredis.Config{Observer: true}}

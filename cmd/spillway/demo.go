@@ -8,8 +8,6 @@ import (
 	"github.com/spillway/spillway/internal/demo"
 )
 
-func init() { commands = append(commands, newDemoCommand) }
-
 func newDemoCommand() *cobra.Command {
 	var (
 		address string

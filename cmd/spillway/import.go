@@ -10,8 +10,6 @@ import (
 	"github.com/spillway/spillway/migrate"
 )
 
-func init() { commands = append(commands, newImportCommand) }
-
 func newImportCommand() *cobra.Command {
 	opts := migrate.Options{Lookup: os.LookupEnv}
 	cmd := &cobra.Command{

@@ -13,9 +13,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// commands makes the subcommands.
-var commands []func() *cobra.Command
-
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // so that a second signal kills at once
@@ -32,8 +29,16 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
+	root.AddCommand(
+		newCheckCommand(),
+		newConsoleCommand(),
+		newDemoCommand(),
+		newImportCommand(),
+		newOverrideCommand(),
+		newProxyCommand(),
+		newReplayCommand(),
+		newRulesCommand(),
+		newSysloadCommand(),
+	)
 	return root
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/spillway/spillway/internal/consoleapi"
 )
 
-func init() { commands = append(commands, newOverrideCommand) }
-
 func newOverrideCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "override",

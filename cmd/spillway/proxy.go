@@ -23,8 +23,6 @@ import (
 	"github.com/spillway/spillway/rulefile"
 )
 
-func init() { commands = append(commands, newProxyCommand) }
-
 type proxyFlags struct {
 	listen, upstream, rules, console, record string
 	priorityHeader, callerHeader             string

@@ -19,8 +19,6 @@ import (
 	"github.com/spillway/spillway/rulefile"
 )
 
-func init() { commands = append(commands, newReplayCommand) }
-
 func newReplayCommand() *cobra.Command {
 	var (
 		rulesPath, steps string

@@ -19,8 +19,6 @@ import (
 // redisTimeout bounds one exchange of a command with Redis.
 const redisTimeout = 10 * time.Second
 
-func init() { commands = append(commands, newRulesCommand) }
-
 func newRulesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rules",

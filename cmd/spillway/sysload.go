@@ -13,8 +13,6 @@ import (
 	"github.com/spillway/spillway/sysload"
 )
 
-func init() { commands = append(commands, newSysloadCommand) }
-
 func newSysloadCommand() *cobra.Command {
 	var (
 		span   time.Duration
