@@ -102,7 +102,7 @@ func New(g *spillway.Guard, config Config) *Console {
 		"controls":  {http.MethodPut: {writeAccess, c.setControl}},
 	}
 	if config.FleetOnly {
-		c.working.Go(c.keepFleetHistory)
+		c.followFleet()
 	}
 	return c
 }

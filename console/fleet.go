@@ -18,16 +18,14 @@ const (
 	fleetWait = 300 * time.Millisecond
 	// fleetFresh is under frameEvery, so that each frame gets a reading of its own.
 	fleetFresh = frameEvery * 3 / 4
-	// fleetStale is the age at which a reading no longer stands in for the next.
-	fleetStale = 10 * time.Second
 )
 
 // A Fleet joins the instances of one service. Package spillredis has one. It must
 // be safe for concurrent use, and return when ctx ends.
 type Fleet interface {
 	// Instances returns the latest snapshot of each live instance, this one
-	// included. It is called about once a second while somebody looks. The result
-	// is not modified.
+	// included. It is called about once a second while somebody looks, and every
+	// five seconds for five minutes more. The result is not modified.
 	Instances(ctx context.Context) ([]Instance, error)
 	// Override applies o on every instance, this one included, and on those that
 	// start while it lasts.
@@ -57,10 +55,11 @@ type fleetReading struct {
 type fleetWatch struct {
 	history fleetHistory
 
-	mu      sync.Mutex
-	last    *fleetReading
-	pending chan struct{} // closed when the reading under way is done; nil if none is
-	expiry  *time.Timer
+	mu        sync.Mutex
+	last      *fleetReading
+	pending   chan struct{} // closed when the reading under way is done; nil if none is
+	looked    time.Time     // when a viewer last asked
+	following bool
 }
 
 // readFleet returns a fresh reading or, if that takes longer than wait, the last.
@@ -102,16 +101,6 @@ func (c *Console) refreshFleet() {
 	defer f.mu.Unlock()
 	close(f.pending)
 	f.last, f.pending = reading, nil
-	if f.expiry != nil {
-		f.expiry.Stop()
-	}
-	f.expiry = time.AfterFunc(fleetStale, func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if f.last == reading {
-			f.last = nil
-		}
-	})
 }
 
 func (c *Console) newFleetReading() (reading *fleetReading) {
@@ -165,14 +154,36 @@ func (c *Console) currentVersion(ctx context.Context, own string, instances []In
 	return own
 }
 
-// keepFleetHistory reads the fleet until Close, whether or not anybody looks.
-func (c *Console) keepFleetHistory() {
-	for {
-		c.readFleet(fleetTimeout)
-		select {
-		case <-time.After(historyStep):
-		case <-c.life.Done():
-			return
-		}
+// followFleet keeps the charts going for a while after the last look, and for
+// good if the console has nothing else to do.
+func (c *Console) followFleet() {
+	f := &c.fleet
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.looked = time.Now()
+	if f.following || c.life.Err() != nil {
+		return
 	}
+	f.following = true
+	c.working.Go(func() {
+		for c.life.Err() == nil && f.stillFollowing(c.config.FleetOnly) {
+			c.readFleet(fleetTimeout)
+			select {
+			case <-time.After(historyStep):
+			case <-c.life.Done():
+			}
+		}
+	})
+}
+
+// stillFollowing reports whether to read the fleet again. If not, it lets go of all that was read.
+func (f *fleetWatch) stillFollowing(always bool) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.following = always || time.Since(f.looked) < historyLength
+	if !f.following {
+		f.last = nil
+		f.history.forget()
+	}
+	return f.following
 }

@@ -11,6 +11,8 @@ const (
 	// The step and length are those of a Guard's own history.
 	historyStep   = 5 * time.Second
 	historyLength = 5 * time.Minute
+	// maxGap is the longest break in readings that a chart may draw a line across.
+	maxGap = 30 * time.Second
 	// maxSeries holds the history to about 25 MB, however large the fleet.
 	maxSeries = 4000
 )
@@ -32,6 +34,9 @@ func (h *fleetHistory) record(reading *fleetReading) {
 	now := reading.taken
 	if now.Sub(h.last) < historyStep-frameEvery/2 {
 		return
+	}
+	if now.Sub(h.last) > maxGap {
+		h.series = nil
 	}
 	next := map[seriesKey][]point{}
 	extend := func(instance string, shares ...share) {
@@ -59,6 +64,12 @@ func (h *fleetHistory) record(reading *fleetReading) {
 		}
 	}
 	h.last, h.series = now, next
+}
+
+func (h *fleetHistory) forget() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.series = nil
 }
 
 func (h *fleetHistory) points(instance, resource string) []point {

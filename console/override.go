@@ -83,6 +83,7 @@ func (c *Console) applyOverride(w http.ResponseWriter, r *http.Request, resource
 func (c *Console) find(name string, fleetWide bool) (found spillway.ResourceSnapshot, known bool) {
 	members := []member{{Instance: Instance{Snapshot: c.guard.Snapshot()}}}
 	if fleetWide {
+		c.followFleet()
 		reading := c.readFleet(fleetTimeout)
 		members, known = append(members, reading.members...), reading.err != nil
 	}

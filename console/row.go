@@ -41,6 +41,8 @@ type row struct {
 	Outlier  bool `json:"outlier,omitzero"`
 	DryRun   bool `json:"dry_run,omitzero"`
 	Disabled bool `json:"disabled,omitzero"`
+	// Degraded says that a fleet-wide limit has fallen back to an instance's share.
+	Degraded bool `json:"degraded,omitzero"`
 	figures
 }
 
@@ -79,6 +81,9 @@ func newRow(shares ...share) row {
 		r.Outlier = r.Outlier || stands
 		r.DryRun = r.DryRun || s.resource.DryRun
 		r.Disabled = r.Disabled || s.resource.Disabled
+		for _, limit := range s.resource.RateLimits {
+			r.Degraded = r.Degraded || limit.Status.Degraded
+		}
 	}
 	if r.Health.troubled() && affected < len(shares) {
 		r.Affected, r.Of = affected, len(shares)

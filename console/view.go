@@ -56,6 +56,7 @@ func (vc *viewCache) forget() {
 func (c *Console) view(instance string) *view {
 	var fleet *fleetReading
 	if c.config.Fleet != nil {
+		c.followFleet()
 		fleet = c.readFleet(fleetWait)
 	}
 	vc := &c.views

@@ -94,10 +94,11 @@ function axes(top, format, period, x) {
 // sparkline draws all calls, and over them those that failed or were refused.
 export function sparkline(calls = [], troubled = []) {
   const top = Math.max(...calls, 1e-9);
-  const place = (values) => values.map((value, i) => [(i / Math.max(values.length - 1, 1)) * width, height - (value / top) * height]);
-  const layer = (tone, values) => {
+  const place = (values) => values.map((value, i) => [(i / (values.length - 1)) * width, height - (value / top) * height]);
+  const layer = (tone, points) => {
+    const values = points.length === 1 ? [points[0], points[0]] : points;
     const upper = place(values);
-    const drawn = (i) => values[i - 1] > 0 || values[i] > 0 || values[i + 1] > 0;
+    const drawn = (i) => [i - 1, i, i + 1].some((j) => values[j] > top / 25); // stray errors leave no red line
     return h('g', { class: tone }, h('path.area', { d: area(upper, place(values.map(() => 0))) }), h('path.line', { d: line(upper, drawn) }));
   };
   return h('svg.spark', { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none', 'aria-hidden': 'true' }, layer('accent', calls), layer('bad', troubled));

@@ -25,7 +25,12 @@ export function health(row) {
   return status(tone, symbol, label, where);
 }
 
-export const rowTags = (row) => [row.outlier && tag('warn', t('Outlier')), row.dry_run && tag('manual', t('Dry run')), row.disabled && tag('quiet', t('Rules off'))];
+export const rowTags = (row) => [
+  row.outlier && tag('warn', t('Outlier')),
+  row.degraded && tag('warn', t('Limit degraded')),
+  row.dry_run && tag('manual', t('Dry run')),
+  row.disabled && tag('quiet', t('Rules off')),
+];
 
 export const search = (id, label, value, onchange) =>
   h('label.search', icon('search'), h('input', { id, type: 'search', value, placeholder: label, 'aria-label': label, oninput: (event) => onchange(event.target.value) }), h('kbd', '/'));

@@ -30,7 +30,7 @@ export function resourceTable() {
     ...trafficColumns(),
     reasonColumn(),
     ...latencyColumns(),
-    { id: 'trend', label: t('Last 5 min'), cell: (row) => sparkline(trends.get(trendKey(row.name))?.calls, trends.get(trendKey(row.name))?.troubled) },
+    { id: 'trend', label: t('Trend'), cell: (row) => sparkline(trends.get(trendKey(row.name))?.calls, trends.get(trendKey(row.name))?.troubled) },
   ]);
   const box = search('search', t('Search by name or state'), query, (next) => {
     query = next;
