@@ -30,7 +30,7 @@ func servePage(w http.ResponseWriter, r *http.Request, dir, name string) {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		w.Header().Set("Allow", "GET, HEAD")
 		http.Error(w, "method not allowed", http.StatusMethodNotAllowed)
-	case path.Base(dir) == "assets" && path.Ext(name) != ".html":
+	case path.Base(dir) == "assets" && name != "" && path.Ext(name) != ".html":
 		serveAsset(w, r, name)
 	case lacksSlash && (name == "" || strings.Contains(r.Header.Get("Accept"), "text/html")):
 		// The page's links are relative, and so is this, for a proxy may add a prefix of its own.
