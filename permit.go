@@ -56,7 +56,6 @@ type held struct {
 	use uint64 // goes up on release, which disowns every Permit so far
 	attempt
 	pooled    bool
-	raced     bool
 	abandoned bool
 	byError   bool   // the outcome was judged from an error, not stated by the adapter
 	judged    result // by whoever settled it
@@ -223,10 +222,6 @@ func (p Permit) Timeout() time.Duration {
 	}
 	return h.plan.timeout.length
 }
-
-// Raced reports whether the attempt is one of a hedged call, so that others may
-// run beside it, and it may outlast [Send].
-func (p Permit) Raced() bool { return p.held != nil && p.held.raced }
 
 // drop finishes an attempt whose reply is not wanted. Abandoned work is left to
 // free its own slots, when it really ends.

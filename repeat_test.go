@@ -173,7 +173,6 @@ func TestHedgeWinnersContextLivesUntilItsPermitEnds(t *testing.T) {
 			},
 		})
 		f.is(err, nil)
-		equal(t, "raced", winner.Raced(), true)
 		time.Sleep(time.Minute)
 		f.is(winner.Context().Err(), nil)
 		equal(t, "in flight", f.r.Snapshot().InFlight, 1)

@@ -75,7 +75,7 @@ func send[T any](ctx context.Context, r *Resource, request Request[T], options [
 
 // try makes one attempt. Release, which may be nil, is called once that is over.
 func (s *sender[T]) try(ctx context.Context, now time.Duration, release context.CancelFunc) sent[T] {
-	h := &held{raced: release != nil} // not pooled, since its outcome is read after it has ended
+	h := &held{} // not pooled, since its outcome is read after it has ended
 	p, err := h.enter(ctx, &s.call, now)
 	if release != nil {
 		if cancel := h.cancel; cancel != nil {

@@ -1,8 +1,8 @@
 // Package admit is the vocabulary that Spillway's mechanisms share: how a call
 // ends, why one is refused, what travels with it, and the clock it is timed by.
 //
-// The spillway package repeats these names, so a program that uses a Guard need
-// not import this one. It is for programs that use a mechanism alone.
+// The spillway package repeats the names that a program with a Guard needs. The
+// rest are for adapters, and for programs that use a mechanism alone.
 package admit
 
 import (

@@ -39,7 +39,7 @@ type trustedHeader struct {
 func newOptions(opts []Option) options {
 	o := options{
 		name:       func(*http.Request) string { return "" },
-		classify:   classify,
+		classify:   Classify,
 		refuse:     Refuse,
 		repeatable: idempotent,
 	}
@@ -49,7 +49,8 @@ func newOptions(opts []Option) options {
 	return o
 }
 
-func classify(_ *http.Request, status int) spillway.Outcome {
+// Classify is the default classifier: a status of 500 or above is a failure.
+func Classify(_ *http.Request, status int) spillway.Outcome {
 	if status >= http.StatusInternalServerError {
 		return spillway.Failure
 	}
@@ -63,8 +64,8 @@ func WithName(name func(*http.Request) string) Option {
 	return func(o *options) { o.name = name }
 }
 
-// WithClassifier decides how a reply with this status counts. By default 500 and
-// above are failures. Transport may retry the failures.
+// WithClassifier replaces [Classify] in deciding how a reply with this status
+// counts. Transport may retry the failures.
 func WithClassifier(classify func(r *http.Request, status int) spillway.Outcome) Option {
 	return func(o *options) { o.classify = classify }
 }
