@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/internal/judge"
+	"github.com/spillway/spillway/internal/race"
 	"github.com/spillway/spillway/internal/stats"
-	"github.com/spillway/spillway/retry"
 )
 
 // A Request is an outbound call that an adapter owns, and so can repeat.
@@ -156,7 +156,7 @@ func (s *sender[T]) hedged(ctx context.Context, start time.Duration) (winner sen
 
 func (s *sender[T]) race(ctx context.Context, delay time.Duration) sent[T] {
 	timeline := s.r.timeline
-	winner, err := retry.Race[sent[T]]{
+	winner, err := race.Race[sent[T]]{
 		Timeline: timeline,
 		Delay:    delay,
 		Attempts: s.plan.hedge[0].config.Attempts,

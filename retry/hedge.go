@@ -11,12 +11,10 @@ import (
 	"github.com/spillway/spillway/internal/check"
 	"github.com/spillway/spillway/internal/judge"
 	"github.com/spillway/spillway/internal/percentile"
+	"github.com/spillway/spillway/internal/race"
 )
 
-const (
-	defaultHedgeAttempts = 2
-	maxHedgeAttempts     = 10
-)
+const maxHedgeAttempts = 10
 
 // HedgeConfig is a hedging rule. It needs After, Percentile or both.
 type HedgeConfig struct {
@@ -56,7 +54,7 @@ func (c HedgeConfig) String() string {
 		}
 	}
 	return fmt.Sprintf("sends an unanswered call again %s; the first answer of up to %d attempts wins",
-		when, cmp.Or(c.Attempts, defaultHedgeAttempts))
+		when, cmp.Or(c.Attempts, race.DefaultAttempts))
 }
 
 // Delay returns how long to wait before a hedge, and whether to hedge at all.
@@ -105,11 +103,11 @@ func (h *Hedger) Status() Status { return h.counts.status() }
 
 // Hedge runs work on a goroutine of its own, and again alongside if it is slow.
 // It returns the first answer, or a failure if every attempt that began has
-// failed. All attempts' contexts end when it returns; use a [Race] for a result
-// that needs its context afterwards, or has to be closed.
+// failed. All attempts' contexts end when it returns; use spillway.Send for a
+// result that needs its context afterwards, or has to be closed.
 func Hedge[T any](ctx context.Context, h *Hedger, work func(context.Context) (T, error)) (T, error) {
 	cfg, timeline := h.config.Load(), h.budget.timeline
-	race := Race[T]{
+	call := race.Race[T]{
 		Timeline: timeline,
 		Attempts: 1,
 		Allow:    func() bool { return h.counts.draw(h.budget, cfg.DryRun) },
@@ -123,10 +121,10 @@ func Hedge[T any](ctx context.Context, h *Hedger, work func(context.Context) (T,
 	if !cfg.Disabled {
 		h.budget.Deposit(start)
 		if delay, ok := cfg.Delay(h.latency.Latest()); ok {
-			race.Delay, race.Attempts = delay, cfg.Attempts
+			call.Delay, call.Attempts = delay, cfg.Attempts
 		}
 	}
-	value, err := race.Run(ctx)
+	value, err := call.Run(ctx)
 	took := timeline.Now() - start
 	if cfg.Percentile > 0 && judge.Outcome(ctx, err, took, 0) == admit.Success {
 		h.latency.Add(took, cfg.Percentile)

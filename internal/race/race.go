@@ -1,4 +1,5 @@
-package retry
+// Package race runs the attempts of a hedged call.
+package race
 
 import (
 	"cmp"
@@ -13,8 +14,11 @@ import (
 	"github.com/spillway/spillway/internal/relay"
 )
 
-// A Race is one hedged call, for code that must manage the life of each result,
-// as a transport does with a response body. Otherwise prefer [Hedge].
+// DefaultAttempts is the first attempt and one hedge.
+const DefaultAttempts = 2
+
+// A Race is one hedged call. It leaves the life of each result to its user, since
+// a transport's response body outlasts the call.
 //
 // Only slowness starts another attempt. A failure with no other attempt running
 // ends the race, and is left to a retry rule and its backoff.
@@ -57,7 +61,7 @@ func (r Race[T]) Run(ctx context.Context) (T, error) {
 	}
 	h := &heat[T]{
 		Race:    r,
-		spare:   cmp.Or(r.Attempts, defaultHedgeAttempts),
+		spare:   cmp.Or(r.Attempts, DefaultAttempts),
 		due:     make(chan struct{}, 1),
 		results: make(chan finish[T]),
 		over:    make(chan struct{}),
