@@ -38,6 +38,9 @@ type Status struct {
 	Degraded bool `json:"degraded,omitempty"`
 }
 
+// Now reads the Limiter's timeline, for the methods that take a reading.
+func (l *Limiter) Now() time.Duration { return l.timeline.Now() }
+
 // Status describes l at now, a reading of its timeline. It changes no decision.
 func (l *Limiter) Status(now time.Duration) Status {
 	l.mu.Lock()

@@ -212,6 +212,9 @@ type BudgetStatus struct {
 	Denied  uint64 `json:"denied"`
 }
 
+// Now reads the Budget's timeline, for the methods that take a reading.
+func (b *Budget) Now() time.Duration { return b.timeline.Now() }
+
 // Status returns the budget's state. It changes no decision.
 func (b *Budget) Status(now time.Duration) BudgetStatus {
 	b.mu.Lock()

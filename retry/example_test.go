@@ -60,8 +60,8 @@ func ExampleBudget() {
 			return errors.New("down")
 		})
 	}
-	fmt.Println(attempts)
-	// Output: 1200
+	fmt.Println(attempts, "attempts,", budget.Status(budget.Now()).Granted, "of them retries")
+	// Output: 1200 attempts, 200 of them retries
 }
 
 func ExampleConfig_String() {
