@@ -34,10 +34,7 @@ func (a *attempt) begin(ctx context.Context, c *call, now time.Duration) error {
 		return err
 	}
 
-	a.start, a.limit = a.now, a.plan.timeout
-	if left := c.end - a.now; c.end != admit.Forever && (a.limit.length == 0 || left < a.limit.length) {
-		a.limit = timeLimit{max(left, 1), a.plan.deadline.cause}
-	}
+	a.startClock(a.now)
 	if a.limit.length > 0 && !a.plan.dry {
 		a.startTimer(c.streaming)
 	}

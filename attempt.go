@@ -27,9 +27,10 @@ type attempt struct {
 	took        time.Duration // set on settling, or earlier if opened
 
 	limit     timeLimit
-	timed     *deadline.Context
+	timed     *deadline.Context       // the context, if the limit is its deadline
+	expire    context.CancelCauseFunc // ends the context, if a timer stands for the limit
+	stopTimer func() bool             // set if that timer may be lifted
 	cancel    context.CancelFunc
-	stopTimer func() bool
 
 	admission
 	tickets  few[heldTicket]
@@ -185,6 +186,8 @@ func (a *attempt) release(now time.Duration) {
 	a.cell = nil
 	if a.timed != nil {
 		a.timed.Cancel()
+	} else if a.expire != nil {
+		a.endTimer()
 	}
 	if a.cancel != nil {
 		a.cancel()

@@ -209,6 +209,16 @@ func (p Permit) Opened() {
 	}
 }
 
+// Progress notes that more of a long request has passed, as in an upload. The
+// attempt's duration and timeout start afresh, but the call's deadline stands. It
+// is for [Streaming] calls, and does nothing once the reply has begun.
+func (p Permit) Progress() {
+	if h := p.lock(); h != nil {
+		defer h.mu.Unlock()
+		h.restartClock(h.r.timeline.Now())
+	}
+}
+
 // Timeout returns the resource's timeout rule, or 0 if none is enforced or the
 // attempt is over. An adapter can hold each read of a long reply to it.
 func (p Permit) Timeout() time.Duration {

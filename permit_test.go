@@ -79,6 +79,22 @@ func TestStreamThatNeverAnswersTimesOut(t *testing.T) {
 	})
 }
 
+func TestProgressRestartsOnlyATimeoutThatCanBeLifted(t *testing.T) {
+	withDep(t, "timeout: 1s", func(f fixture) {
+		for want, p := range map[time.Duration]func() spillway.Permit{
+			time.Second:            func() spillway.Permit { return f.enter(spillway.Streaming()) },
+			400 * time.Millisecond: func() spillway.Permit { return f.enter() },
+		} {
+			permit := p()
+			time.Sleep(600 * time.Millisecond)
+			permit.Progress()
+			equal(t, "time left", timed(func() { <-permit.Context().Done() }), want)
+			permit.Progress()
+			f.is(permit.Done(errDown), spillway.ErrTimeout)
+		}
+	})
+}
+
 func TestFailedAnswerCountsAtOnceButKeepsItsContext(t *testing.T) {
 	withDep(t, tripsAtOnce+", timeout: 1s", func(f fixture) {
 		p := f.enter(spillway.Streaming())

@@ -54,6 +54,27 @@ func (e *timeoutError) around(err error) error {
 	return &timeoutError{e.text, err}
 }
 
+// startClock times the attempt from now, against the sooner of its timeout and the call's deadline.
+func (a *attempt) startClock(now time.Duration) {
+	a.start, a.limit = now, a.plan.timeout
+	if left := a.deadline - now; a.deadline != admit.Forever && (a.limit.length == 0 || left < a.limit.length) {
+		a.limit = timeLimit{max(left, 1), a.plan.deadline.cause}
+	}
+}
+
+// restartClock is startClock for an attempt under way, unless its time is up or
+// its context's deadline is fixed.
+func (a *attempt) restartClock(now time.Duration) {
+	timed := a.limit.length > 0 && !a.plan.dry
+	if a.opened || a.settled || a.timedOut(now) || timed && (a.stopTimer == nil || !a.stopTimer()) {
+		return
+	}
+	a.startClock(now)
+	if timed {
+		a.stopTimer = a.setTimer()
+	}
+}
+
 // startTimer gives the attempt a context that ends with its time limit.
 func (a *attempt) startTimer(streaming bool) {
 	timeline := a.r.timeline
@@ -64,12 +85,25 @@ func (a *attempt) startTimer(streaming bool) {
 	}
 	// A deadline could not be taken back, and may travel to the server.
 	ctx, cancel := context.WithCancelCause(a.ctx)
-	cause := a.limit.cause
-	stop := timeline.AfterFunc(a.limit.length, func() { cancel(cause) })
-	a.ctx, a.cancel = timedContext{ctx}, func() { stop(); cancel(nil) }
-	if streaming {
+	a.ctx, a.expire = timedContext{ctx}, cancel
+	if stop := a.setTimer(); streaming {
 		a.stopTimer = stop
+	} else {
+		a.cancel = func() { stop() }
 	}
+}
+
+func (a *attempt) setTimer() (stop func() bool) {
+	expire, cause := a.expire, a.limit.cause
+	return a.r.timeline.AfterFunc(a.limit.length, func() { expire(cause) })
+}
+
+// endTimer frees what startTimer set up for a context with no deadline.
+func (a *attempt) endTimer() {
+	if a.stopTimer != nil {
+		a.stopTimer()
+	}
+	a.expire(nil)
 }
 
 // A timedContext reports cancellation by our timer as a deadline would be.

@@ -29,8 +29,9 @@ var errPanic = errors.New("the handler panicked")
 // from a mux's "/healthz" or "/".
 //
 // A timeout rule ends the request's context, and if the handler then returns
-// having written nothing, the reply is 504. The timeout is lifted once the
-// handler flushes, hijacks or has written 64 KiB.
+// having written nothing, the reply is 504. The timeout starts afresh as a slow or
+// long upload moves on, and is lifted once the handler flushes, hijacks or has
+// written 64 KiB.
 //
 // The result is cheap to apply, so a framework may do that for each request.
 func Middleware(g *spillway.Guard, opts ...Option) func(http.Handler) http.Handler {
@@ -88,10 +89,18 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	watched := &writer{ResponseWriter: w, classify: h.classify, request: r, permit: permit}
 	inner, result := withContext(r, permit.Context()), errPanic
+	if r.ContentLength != 0 && hasBody(r) && (r.ContentLength < 0 || r.ContentLength >= longBody || permit.Timeout() > 0) {
+		watched.upload = &upload{ReadCloser: r.Body, permit: permit, ctx: permit.Context()}
+		if inner == r {
+			inner = new(*r) // the server expects to find its own body in r
+		}
+		inner.Body = watched.upload
+	}
 	defer func() {
 		watched.finish(result)
 		if inner != r {
 			r.MultipartForm = inner.MultipartForm // the server removes the files of r's
+			r.Pattern = inner.Pattern             // for middleware further out
 		}
 	}()
 	next.ServeHTTP(watched.forHandler(), inner)
@@ -126,7 +135,7 @@ func (h *handler) resource(r *http.Request, pattern string) (*spillway.Resource,
 	}
 	switch {
 	case route != nil && (route.name == name || !route.yields(name, h.mux)):
-		return h.guard.Dynamic(route.name), route.exempt
+		return h.guard.Resource(route.name), route.exempt
 	case name == "":
 		return h.guard.Resource(inbound), false
 	case name == pattern:

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/adapter/spillhttp"
@@ -169,4 +170,24 @@ func FuzzRoutes(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestMiddlewareFurtherOutSeesThePatternOfARouterFurtherIn(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.Handle("GET /items/{id}", status(200))
+	r := httptest.NewRequest(http.MethodGet, "/items/7", nil)
+	spillhttp.Middleware(newGuard(t, resources{"*": {Timeout: new(time.Minute)}}))(http.HandlerFunc(mux.ServeHTTP)).ServeHTTP(httptest.NewRecorder(), r)
+	if r.Pattern != "GET /items/{id}" {
+		t.Errorf("Pattern = %q", r.Pattern)
+	}
+}
+
+func TestRouteStaysExemptWhenTrafficHasFilledTheTable(t *testing.T) {
+	g := newGuard(t, resources{"*": {Bulkhead: noSlot}}, "GET /health/*")
+	for i := range 2000 {
+		g.Dynamic(fmt.Sprint("host", i))
+	}
+	if w := serve(spillhttp.Middleware(g)(status(200)), "GET", "/health/live"); w.Code != 200 {
+		t.Errorf("status %d", w.Code)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -24,8 +25,9 @@ import (
 // Retries obey Retry-After, and a 429 is retried only if it has one.
 //
 // A timeout rule covers the wait for the reply's headers, and then each read of
-// its body, so a download may last as long as it keeps moving. Event streams,
-// gRPC streams and upgraded connections may be silent for any time.
+// its body, so a download may last as long as it keeps moving. So may the upload
+// of a body that has no GetBody. Event streams, gRPC streams and upgraded
+// connections may be silent for any time.
 func Transport(g *spillway.Guard, next http.RoundTripper, opts ...Option) http.RoundTripper {
 	if next == nil {
 		next = http.DefaultTransport
@@ -56,6 +58,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	once := hasBody(r) && r.GetBody == nil || !t.repeatable(r)
 	if !once || t.sendPriority {
 		x.request = r.Clone(r.Context()) // a hedge can still be reading it when the caller has r back
+		x.request.Trailer = r.Trailer    // the body fills it in as it is read
 	}
 	if t.sendPriority && r.Header != nil {
 		x.request.Header.Set(PriorityHeader, admit.PriorityFrom(r.Context()).String())
@@ -67,10 +70,15 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	case reply != nil:
 		reply.Request = r
 		return reply, nil
-	case errors.Is(err, context.DeadlineExceeded):
+	case isTimeout(err):
 		return nil, timeoutError{err}
 	}
 	return nil, err
+}
+
+func isTimeout(err error) bool {
+	cause, ok := errors.AsType[net.Error](err)
+	return ok && cause.Timeout() || errors.Is(err, context.DeadlineExceeded)
 }
 
 // A timeoutError shows a timeout to code that asks [net.Error], which does not
@@ -130,11 +138,11 @@ func (x *exchange) send(ctx context.Context, permit spillway.Permit) (*http.Resp
 		}
 		r.Body = body
 	case r.GetBody == nil:
-		source = &upload{ReadCloser: r.Body, ctx: ctx}
+		source = &upload{ReadCloser: r.Body, permit: permit, ctx: ctx}
 		r.Body = source
 	}
 	reply, err := x.next.RoundTrip(r)
-	if err != nil && source != nil {
+	if err != nil {
 		if fault := source.fault(); fault != nil {
 			permit.Finish(spillway.Ignored)
 			return nil, fault

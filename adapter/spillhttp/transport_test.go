@@ -252,3 +252,14 @@ func TestPriorityTravelsOnlyOnRequest(t *testing.T) {
 		}
 	}
 }
+
+func TestTimeoutOfTheNextTransportShowsAfterRetries(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer silent.Close()
+	next := &http.Transport{TLSHandshakeTimeout: time.Millisecond}
+	c := &http.Client{Transport: spillhttp.Transport(newGuard(t, resources{"*": {Retry: thrice}}), next)}
+	if _, _, err := fetch(c, "https://"+silent.Addr().String()); !os.IsTimeout(err) {
+		t.Errorf("%v is no timeout", err)
+	}
+}

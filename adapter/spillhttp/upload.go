@@ -4,21 +4,37 @@ import (
 	"context"
 	"io"
 	"sync/atomic"
+	"time"
+
+	"github.com/spillway/spillway"
 )
 
-// An upload is a request body that comes from elsewhere, such as a proxy's
-// client. If its faults counted, any client could open the breaker for all.
+// dawdle is how long a read must take to have waited for the sender.
+const dawdle = time.Millisecond
+
+// An upload is a request body that comes from elsewhere, such as a client. If
+// its faults or its slowness counted, any client could open the breaker for all.
 type upload struct {
 	io.ReadCloser
+	permit  spillway.Permit
 	ctx     context.Context
+	read    int64
 	waiting atomic.Bool // in a read, or was when ctx ended
-	closed  atomic.Bool // by the transport, which makes a read under way fail
+	closed  atomic.Bool // by its reader, which makes a read under way fail
 	broken  atomic.Pointer[error]
 }
 
 func (u *upload) Read(p []byte) (int, error) {
+	if u.ctx.Err() != nil {
+		return u.ReadCloser.Read(p)
+	}
+	began := time.Now()
 	u.waiting.Store(true)
 	n, err := u.ReadCloser.Read(p)
+	// A short body that was there already leaves the attempt's clock alone.
+	if u.read += int64(n); u.read >= longBody || time.Since(began) >= dawdle {
+		u.permit.Progress()
+	}
 	u.waiting.Store(u.ctx.Err() != nil)
 	if err != nil && err != io.EOF && !u.closed.Load() {
 		u.broken.Store(new(err))
@@ -31,8 +47,12 @@ func (u *upload) Close() error {
 	return u.ReadCloser.Close()
 }
 
-// fault returns the error to report if the body is why the attempt failed.
+// fault returns the error to report if the body is why the attempt failed. A nil
+// upload has none.
 func (u *upload) fault() error {
+	if u == nil {
+		return nil
+	}
 	if u.ctx.Err() != nil && u.waiting.Load() {
 		return context.Cause(u.ctx)
 	}

@@ -11,9 +11,9 @@ import (
 	"github.com/spillway/spillway"
 )
 
-// download is the size at which a reply counts as under way. Beyond it, the time
-// that a handler takes says more about the client's link than about the server.
-const download = 64 << 10
+// longBody is the size beyond which the time that a request or a reply takes says
+// more about the client's link than about the server.
+const longBody = 64 << 10
 
 // A writer watches a handler's reply, to learn its status and whether it has
 // become a stream.
@@ -22,7 +22,8 @@ type writer struct {
 	classify func(*http.Request, int) spillway.Outcome
 	request  *http.Request
 	permit   spillway.Permit
-	status   int // 0 until the final status is written
+	upload   *upload // nil unless the request's body is watched
+	status   int     // 0 until the final status is written
 	written  int64
 	answered bool
 }
@@ -32,10 +33,16 @@ type writer struct {
 type hijacker struct{ *writer }
 
 func (w *writer) forHandler() http.ResponseWriter {
-	if _, ok := w.ResponseWriter.(http.Hijacker); ok {
-		return hijacker{w}
+	for inner := w.ResponseWriter; ; {
+		switch found := inner.(type) {
+		case http.Hijacker:
+			return hijacker{w}
+		case interface{ Unwrap() http.ResponseWriter }: // a ResponseController would go past us
+			inner = found.Unwrap()
+		default:
+			return w
+		}
 	}
-	return w
 }
 
 // Unwrap lets an [http.ResponseController] reach the connection.
@@ -58,12 +65,20 @@ func (w *writer) WriteString(s string) (int, error) {
 	return io.WriteString(w.ResponseWriter, s)
 }
 
-// ReadFrom leaves a long copy to the connection, which can use sendfile.
+// ReadFrom leaves a copy to the connection, which can use sendfile. Only the
+// start of one that may be long passes through Write, to be counted as it goes.
 func (w *writer) ReadFrom(src io.Reader) (int64, error) {
+	if short, ok := src.(*io.LimitedReader); ok && short.N < longBody {
+		n, err := io.Copy(w.ResponseWriter, src)
+		if n > 0 {
+			w.count(n)
+		}
+		return n, err
+	}
 	var head int64
 	if !w.answered {
 		var err error
-		head, err = io.Copy(struct{ io.Writer }{w}, io.LimitReader(src, download-w.written))
+		head, err = io.Copy(struct{ io.Writer }{w}, io.LimitReader(src, longBody-w.written))
 		if err != nil || !w.answered {
 			return head, err
 		}
@@ -74,7 +89,7 @@ func (w *writer) ReadFrom(src io.Reader) (int64, error) {
 
 func (w *writer) count(n int64) {
 	w.status = w.finalStatus()
-	if w.written += n; w.written >= download {
+	if w.written += n; w.written >= longBody {
 		w.answer()
 	}
 }
@@ -138,10 +153,13 @@ func (w *writer) answer() {
 func (w *writer) finish(err error) {
 	outcome := spillway.Failure
 	defer func() { // even if the classifier panics
-		if err != nil {
-			_ = w.permit.Done(err) // which ignores a client that left
-		} else {
+		switch {
+		case err == nil:
 			w.permit.Finish(outcome)
+		case w.upload.fault() != nil:
+			w.permit.Finish(spillway.Ignored)
+		default:
+			_ = w.permit.Done(err) // which ignores a client that left
 		}
 	}()
 	if ctx := w.permit.Context(); err == nil && !w.answered {
