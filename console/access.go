@@ -38,6 +38,16 @@ func (c *Console) admit(w http.ResponseWriter, r *http.Request, needs access) bo
 	return false
 }
 
+// Protect returns a handler that lets through to next whoever may read the
+// console. It is for routes that tell as much, such as /metrics.
+func (c *Console) Protect(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if c.admit(w, r, readAccess) {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
 func (c *Console) canAuthorize() bool { return c.config.Token != "" || c.config.Authorize != nil }
 
 func (c *Console) authorized(r *http.Request, write bool) bool {

@@ -120,6 +120,7 @@ func (s *target) readAll(query, body string, headers ...string) map[string]int {
 }
 
 func TestProtectedReads(t *testing.T) {
+	metrics := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("up 1")) })
 	for _, test := range []struct {
 		name    string
 		config  Config
@@ -140,8 +141,10 @@ func TestProtectedReads(t *testing.T) {
 				}
 			}
 			want(t, do(s, http.MethodGet, "/", ""), 200, "<title>")
+			want(t, do(s.Protect(metrics), http.MethodGet, "/metrics", "", test.headers...), test.status, "")
 		})
 	}
+	want(t, do(newTarget(t, Config{Token: token}).Protect(metrics), http.MethodGet, "/metrics", ""), 200, "up 1")
 }
 
 func TestGetChangesNothing(t *testing.T) {
