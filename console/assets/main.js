@@ -46,7 +46,8 @@ function connect() {
 
 function readRoute() {
   if (location.hash.startsWith('#token=')) {
-    setToken(decodeURIComponent(location.hash.slice('#token='.length)));
+    // Tokens are pasted in as they are, so "+", "&" and a lone "%" stand for themselves.
+    setToken(new URLSearchParams(location.hash.slice(1).replace(/[+&]/g, encodeURIComponent)).get('token'));
     history.replaceState(null, '', '#/overview');
   }
   const [path, query] = location.hash.slice('#/'.length).split('?');
