@@ -2,9 +2,11 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -70,6 +72,9 @@ type Config struct {
 	// Patience is how long the service may take to begin a reply once it has the
 	// whole request, for a proxy with no timeout rule. 0 is for ever.
 	Patience time.Duration
+	// Silence is how long the service must have left every request unanswered
+	// before clients that give up count against it. The default is 3 s.
+	Silence time.Duration
 	// Trust says which request headers to believe.
 	Trust  []spillhttp.Option
 	Logger *slog.Logger
@@ -80,6 +85,7 @@ type Proxy struct {
 	config    Config
 	transport *http.Transport
 	handler   http.Handler
+	silence   silence
 	loggedAt  atomic.Int64 // the Unix second of the last failure logged
 }
 
@@ -87,17 +93,19 @@ type Proxy struct {
 func New(g *spillway.Guard, config Config) *Proxy {
 	p := &Proxy{config: config, transport: newTransport(config.Upstream)}
 	p.transport.ResponseHeaderTimeout = config.Patience
+	p.silence.limit = cmp.Or(config.Silence, defaultSilence)
 	forward := &httputil.ReverseProxy{
 		Rewrite: p.rewrite,
 		Transport: exemptOr{p.transport, spillhttp.Transport(g, p.transport,
 			spillhttp.WithName(func(*http.Request) string { return resource }))},
-		FlushInterval: flushInterval,
-		BufferPool:    &buffers{},
-		ErrorHandler:  p.fail,
-		ErrorLog:      slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
+		ModifyResponse: p.replied,
+		FlushInterval:  flushInterval,
+		BufferPool:     &buffers{},
+		ErrorHandler:   p.fail,
+		ErrorLog:       slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
 	}
 	g.Resource(resource) // shown, and open to overrides, before the first request
-	p.handler = spillhttp.Middleware(g, config.Trust...)(forward)
+	p.handler = spillhttp.Middleware(g, config.Trust...)(p.silence.watch(forward))
 	return p
 }
 
@@ -143,6 +151,34 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 			r.Out.Header[name] = values
 		}
 	}
+	if r.In.ProtoMajor == 1 && r.Out.Body != nil {
+		r.Out.Body = &requestBody{ReadCloser: r.Out.Body}
+	}
+}
+
+// A requestBody knows whether it has been read to its end.
+type requestBody struct {
+	io.ReadCloser
+	ended atomic.Bool
+}
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.ended.Store(err != nil)
+	return n, err
+}
+
+// replied sees each reply from the service before the client does.
+func (p *Proxy) replied(reply *http.Response) error {
+	if !exempt.Marked(reply.Request.Context()) { // a hung service may still pass its health check
+		p.silence.end()
+	}
+	// To keep the connection, an HTTP/1 server would throw away the rest of the
+	// request before it replied, while the service is still reading it.
+	if body, ok := reply.Request.Body.(*requestBody); ok && !body.ended.Load() && reply.StatusCode != http.StatusSwitchingProtocols {
+		reply.Header.Set("Connection", "close")
+	}
+	return nil
 }
 
 // fail answers a request that got no reply from the service.

@@ -2,6 +2,7 @@ package proxy_test
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"log/slog"
@@ -25,6 +26,8 @@ func check(t *testing.T, err error) {
 	}
 }
 
+const silence = 300 * time.Millisecond
+
 // start puts a proxy with these resource rules in front of service, and returns its address.
 func start(t *testing.T, scheme, resources string, service http.HandlerFunc) string {
 	t.Helper()
@@ -44,7 +47,7 @@ func start(t *testing.T, scheme, resources string, service http.HandlerFunc) str
 	t.Cleanup(back.Close)
 	upstream, err := proxy.ParseUpstream(scheme + "://" + back.Listener.Addr().String())
 	check(t, err)
-	p := proxy.New(g, proxy.Config{Upstream: upstream, Logger: logger})
+	p := proxy.New(g, proxy.Config{Upstream: upstream, Silence: silence, Logger: logger})
 	t.Cleanup(p.Close)
 
 	l, err := net.Listen("tcp", "127.0.0.1:0")
@@ -113,6 +116,73 @@ func TestHungServiceTimesOutAndThenIsRefused(t *testing.T) {
 	address := start(t, "http", "{upstream: {timeout: 20ms, breaker: {consecutive_failures: 2}}}",
 		func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	wantStatuses(t, address, "/", 504, 504, 503)
+}
+
+// giveUp makes a request that the service has taken, and hangs up after a while.
+func giveUp(t *testing.T, address string, taken <-chan struct{}, meanwhile func()) {
+	t.Helper()
+	conn, err := net.Dial("tcp", address)
+	check(t, err)
+	defer conn.Close()
+	fmt.Fprint(conn, "GET /hang HTTP/1.1\r\nHost: shop.test\r\n\r\n")
+	<-taken
+	time.Sleep(silence)
+	meanwhile()
+	check(t, conn.(*net.TCPConn).CloseWrite())
+	_, _ = io.Copy(io.Discard, conn) // until the proxy has counted it
+}
+
+func TestClientsThatGiveUpCountOnlyAgainstAServiceThatAnswersNobody(t *testing.T) {
+	taken := make(chan struct{})
+	address := start(t, "http", "{upstream: {breaker: {consecutive_failures: 1, open_for: 1h}}}", func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/hang" {
+			taken <- struct{}{}
+			<-r.Context().Done()
+		}
+	})
+	giveUp(t, address, taken, func() { wantStatuses(t, address, "/", 200) })
+	wantStatuses(t, address, "/", 200)
+	giveUp(t, address, taken, func() { wantStatuses(t, address, "/healthz", 200) })
+	wantStatuses(t, address, "/", 503)
+}
+
+func TestSlowUploadOutlivesEveryTimeout(t *testing.T) {
+	const timeout, pieces = 500 * time.Millisecond, 30
+	address := start(t, "http", fmt.Sprintf(`{"*": {timeout: %v}}`, timeout), func(w http.ResponseWriter, r *http.Request) {
+		n, _ := io.Copy(io.Discard, r.Body)
+		fmt.Fprint(w, n)
+	})
+	conn, err := net.Dial("tcp", address)
+	check(t, err)
+	defer conn.Close()
+	fmt.Fprint(conn, "POST / HTTP/1.0\r\nContent-Length: ", pieces, "\r\n\r\n")
+	for range pieces {
+		time.Sleep((timeout + timeout/2) / pieces)
+		fmt.Fprint(conn, "x")
+	}
+	if reply, _ := io.ReadAll(conn); !bytes.HasSuffix(reply, fmt.Append([]byte("\r\n"), pieces)) {
+		t.Errorf("got %q", reply)
+	}
+}
+
+func TestServiceMayReplyWhileTheRequestIsStillComing(t *testing.T) {
+	address := start(t, "http", "{}", func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		w.(http.Flusher).Flush()
+		_, _ = io.Copy(w, r.Body)
+	})
+	conn, err := net.Dial("tcp", address)
+	check(t, err)
+	defer conn.Close()
+	check(t, conn.SetDeadline(time.Now().Add(20*time.Second)))
+	fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: shop.test\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n")
+	reply, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	check(t, err)
+	defer reply.Body.Close()
+	fmt.Fprint(conn, "1\r\n!\r\n0\r\n\r\n")
+	if got, err := io.ReadAll(reply.Body); string(got) != "hi!" {
+		t.Errorf("got %q, %v", got, err)
+	}
 }
 
 func TestRouteTimeoutIsAGatewayTimeout(t *testing.T) {
