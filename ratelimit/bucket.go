@@ -17,10 +17,11 @@ const retired = math.MinInt64
 // A plainBucket is a token bucket with no keys, queue or warm-up, which needs
 // no lock.
 type plainBucket struct {
-	shape *shape
-	_     [56]byte // due is written by every core; its neighbours are only read
-	due   atomic.Int64
-	_     [56]byte
+	shape  *shape
+	issuer issuer
+	_      [56]byte // due is written by every core; its neighbours are only read
+	due    atomic.Int64
+	_      [56]byte
 }
 
 // take spends cost and returns the new due tick, or returns how many ticks too

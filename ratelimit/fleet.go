@@ -98,6 +98,7 @@ func (l *Limiter) reserveInFleet(r *rule, s *shape, m *meter, value string, c ca
 	m.advance(s.sharedAmong(state.Instances, c.now), c.now)
 	if m.lease == nil || m.lease.shape != s {
 		m.lease = &lease{shape: s, meter: m}
+		m.lease.issuer = issuer{m.lease, s}
 	}
 	ls, longest := m.lease, l.longestWait(s, c)
 	ls.noteDemand(m.now, c.n)

@@ -34,6 +34,7 @@ const (
 type lease struct {
 	shape   *shape // of the whole fleet's allowance
 	meter   *meter
+	issuer  issuer
 	batches []batch // soonest first
 	held    int64
 	lapses  time.Duration // the end of the window's bucket that the latest came from
@@ -180,7 +181,7 @@ func (ls *lease) take(ready time.Duration, n int64) Reservation {
 			ls.batches = slices.Delete(ls.batches, 0, 1)
 		}
 	}
-	return Reservation{ls, taken{ls.shape, int64(ready), n}, ready - ls.meter.now}
+	return Reservation{&ls.issuer, int64(ready), n, ready - ls.meter.now}
 }
 
 // refund keeps the permits for this instance's next calls.

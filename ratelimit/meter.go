@@ -19,6 +19,9 @@ type meter struct {
 	warmth *warmth       // nil with no warm-up
 	lease  *lease        // nil outside a fleet
 	hot    bool          // has run out since it was last idle, so must not be forgotten
+
+	issuer *issuer // for the present shape
+	first  issuer  // spares a new key a second allocation
 }
 
 // A slot is a bucket's start and count, or a gap's due tick and cost.
@@ -52,7 +55,11 @@ func (m *meter) advance(s *shape, now time.Duration) {
 // empty and a full one full, and calls that wait are still owed for.
 func (m *meter) reshape(s *shape) {
 	old, spent := m.shape, m.spent(m.now)
-	m.shape = s
+	m.shape, m.issuer = s, &m.first
+	if old != nil {
+		m.issuer = new(issuer)
+	}
+	*m.issuer = issuer{m, s}
 	m.rewarm(old)
 	if old != nil && old.buckets > 0 && s.buckets > 0 {
 		return

@@ -81,6 +81,7 @@ func (l *Limiter) install(r *rule) {
 		if r.isPlain() {
 			m.advance(r.shape, l.timeline.Now())
 			r.plain = &plainBucket{shape: r.shape}
+			r.plain.issuer = issuer{r.plain, r.shape}
 			r.plain.due.Store(m.due)
 		}
 	}
@@ -121,9 +122,16 @@ func (l *Limiter) Do(ctx context.Context, work func(context.Context) error) erro
 
 // A Reservation is a call's turn. The zero value holds nothing.
 type Reservation struct {
-	from  refunder
-	taken taken
-	delay time.Duration
+	// Four words are the most that the compiler keeps in registers.
+	from         *issuer
+	mark, amount int64
+	delay        time.Duration
+}
+
+// An issuer is where reservations made under one shape are given back.
+type issuer struct {
+	refunder
+	shape *shape
 }
 
 type refunder interface {
@@ -136,7 +144,7 @@ func (r Reservation) Delay() time.Duration { return r.delay }
 // Cancel gives back the turn of a call that will not run. Call it at most once.
 func (r Reservation) Cancel(now time.Duration) {
 	if r.from != nil {
-		r.from.refund(r.taken, now)
+		r.from.refund(taken{r.from.shape, r.mark, r.amount}, now)
 	}
 }
 
@@ -150,7 +158,7 @@ func (r Reservation) Cancel(now time.Duration) {
 func (l *Limiter) Reserve(ctx context.Context, now time.Duration, n int, left time.Duration) (Reservation, error) {
 	if b := l.rule.Load().plain; b != nil && n == 1 {
 		if due, early := b.take(now, b.shape.cost); early == 0 && due != retired {
-			return Reservation{from: b, taken: taken{b.shape, due, b.shape.cost}}, nil
+			return Reservation{&b.issuer, due, b.shape.cost, 0}, nil
 		}
 	}
 	return l.reserve(call{ctx, now, int64(n), left})
@@ -203,7 +211,7 @@ func (l *Limiter) reservePlain(b *plainBucket, c call) (Reservation, error) {
 		l.awaitUpdate()
 		return l.reserve(c)
 	}
-	return Reservation{from: b, taken: taken{b.shape, due, cost}}, nil
+	return Reservation{&b.issuer, due, cost, 0}, nil
 }
 
 // awaitUpdate returns once a retired bucket's successor is in force.
@@ -246,7 +254,7 @@ func (l *Limiter) reserveLocally(m *meter, c call, spend bool) (Reservation, err
 	}
 	m.take(t, c.n)
 	m.hot = !fresh && (m.hot || m.spent(m.now) > 0.5)
-	return Reservation{m, t, wait}, nil
+	return Reservation{m.issuer, t.mark, t.amount, wait}, nil
 }
 
 func (l *Limiter) longestWait(s *shape, c call) time.Duration {
