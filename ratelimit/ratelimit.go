@@ -9,8 +9,9 @@
 //
 // A keyed limiter tracks at most [Config.MaxKeys] values, and keeps only a hash
 // of each. When it is full, a new value displaces one that has spent little. A
-// value that has run out is never displaced, so a flood of others cannot earn it
-// a fresh burst; if there are only such values, newcomers share one allowance.
+// hot value, which has been refused or has spent over half its allowance in more
+// than one call, is never displaced, so a flood of others cannot earn it a fresh
+// burst. If there are only hot values, newcomers share one allowance.
 //
 // # Use with other mechanisms
 //
@@ -61,7 +62,11 @@ func (l *Limiter) Update(cfg Config) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.install(newRule(cfg, l.rule.Load(), l.timeline.Now()))
+	r := newRule(cfg, l.rule.Load(), l.timeline.Now())
+	l.install(r)
+	for value := range r.overrides {
+		r.keys.remove(value)
+	}
 	return nil
 }
 

@@ -62,7 +62,7 @@ func newRule(c Config, old *rule, now time.Duration) *rule {
 	for _, value := range c.overridden() {
 		was := old.overrides[value]
 		if was == nil {
-			was = &override{meter: r.keys.release(value)}
+			was = &override{meter: r.keys.find(value)}
 		}
 		limit, burst := c.allowance(value)
 		r.overrides[value] = &override{c.shape(limit, burst, was.shape, now), was.meter}

@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"cmp"
 	"hash/maphash"
 	"math"
 	"sync"
@@ -72,19 +73,26 @@ func (s *shard) lock(id uint64) *meter {
 	return m
 }
 
-// release hands over the meter of a value that has gained an override.
-func (t *table) release(value string) *meter {
+// find returns the meter of a value that is gaining an override. It stays in the
+// table until the new rule is in force, or calls meanwhile would get a fresh one.
+func (t *table) find(value string) *meter {
 	id := maphash.String(t.seed, value)
 	s := &t.shards[id%shardCount]
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m := s.meters[id]
-	if m == nil {
-		return &meter{}
+	return cmp.Or(s.meters[id], &meter{})
+}
+
+// remove drops a value that has an override.
+func (t *table) remove(value string) {
+	id := maphash.String(t.seed, value)
+	s := &t.shards[id%shardCount]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.meters[id] != nil {
+		delete(s.meters, id)
+		t.size.Add(-1)
 	}
-	delete(s.meters, id)
-	t.size.Add(-1)
-	return m
 }
 
 // adopt takes over the meter of a value that has lost its override.

@@ -3,6 +3,7 @@ package ratelimit_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"math"
 	"reflect"
 	"strings"
@@ -227,5 +228,42 @@ func TestStatusAndIdle(t *testing.T) {
 	cold := newRig(t, ratelimit.Config{Limit: new(90.0), WarmUp: time.Minute}).Status(0)
 	if math.Round(cold.Current) != 30 || cold.Available < 29 || cold.Available > 30 {
 		t.Errorf("cold: got %+v, want a limit of 30", cold)
+	}
+}
+
+func TestAnOverrideAddedDuringCallsGivesNoFreshBurst(t *testing.T) {
+	cfg := ratelimit.Config{Limit: new(10.0), Key: "user"}
+	with := cfg
+	with.Overrides = map[string]float64{"ann": 10}
+	for i := range 200 { // so that each update takes a while
+		with.Overrides[fmt.Sprint("user ", i)] = 10
+	}
+	r := newRig(t, cfg)
+	r.wantDrain(user("ann"), 10)
+	var updated atomic.Bool
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for !updated.Load() && !t.Failed() {
+			r.wantDrain(user("ann"), 0)
+		}
+	})
+	for range 20 {
+		r.update(with)
+		r.update(cfg)
+	}
+	updated.Store(true)
+	wg.Wait()
+}
+
+func TestACancelAfterAnUpdateEarnsNothing(t *testing.T) {
+	for name, cfg := range kinds(10) {
+		r := newRig(t, cfg)
+		turn := r.must(background, 1)
+		r.update(kinds(1000)[name])
+		r.drain(background)
+		turn.Cancel(0)
+		if n := r.drain(background); n > 1 {
+			t.Errorf("%s: one cancelled call made room for %d", name, n)
+		}
 	}
 }
