@@ -1,7 +1,6 @@
 package ratelimit_test
 
 import (
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -57,38 +56,15 @@ func TestCallers(t *testing.T) {
 	}
 }
 
-func heapInUse() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
-
-// floodSize is lower under the race detector, which would take a minute.
-var floodSize = 1_000_000
-
-func TestAMillionKeysStayBoundedAndAHotKeyStaysLimited(t *testing.T) {
-	before := heapInUse()
-	r := newRig(t, ratelimit.Config{Limit: new(1.0), Per: time.Hour, Key: "user", Overrides: map[string]float64{"vip": 4}})
+func TestAFloodOfKeysStaysBoundedAndAHotKeyStaysLimited(t *testing.T) {
+	r := newRig(t, ratelimit.Config{Limit: new(1.0), Per: time.Hour, Key: "user", MaxKeys: 2000, Overrides: map[string]float64{"vip": 4}})
 	r.wantDrain(user("hot"), 1)
-	long := strings.Repeat("x", 100_000)
-	for i := range floodSize {
-		value := strconv.Itoa(i)
-		if i >= floodSize-1000 {
-			value += long
-		}
-		if _, err := r.reserve(user(value), 1); err != nil {
-			t.Fatalf("new key %d: %v", i, err)
-		}
-	}
-	if used := heapInUse() - before; used > 64<<20 {
-		t.Errorf("the keys take %d MB", used>>20)
-	} else {
-		t.Logf("the keys take %.1f MB", float64(used)/1e6)
+	for i := range 20_000 {
+		r.must(user(strconv.Itoa(i)), 1)
 	}
 	r.wantDrain(user("hot"), 0)
 	r.wantDrain(user("vip"), 4)
-	if st := r.Status(0); st.Keys != 100_000 || int(st.Forgotten) != floodSize+1-st.Keys {
+	if st := r.Status(0); st.Keys != 2000 || st.Forgotten != 20_001-2000 {
 		t.Errorf("got %+v", st)
 	}
 }

@@ -2,6 +2,7 @@ package ratelimit_test
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -83,16 +84,42 @@ func TestNeverMoreThanLimitTimesTimePlusBurst(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		cfg := randomConfig(random)
 		starts := randomTraffic(t, newRig(t, cfg), cfg, random, func() {})
-		if len(starts) < 5 {
-			t.Fatalf("seed %d, %v: only %d calls ran", seed, cfg, len(starts))
+		checkBound(t, seed, cfg, starts)
+	}
+}
+
+func TestAHotKeyKeepsToItsLimitAmidAFloodOfOthers(t *testing.T) {
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 3))
+		cfg := randomConfig(random)
+		cfg.Key, cfg.MaxKeys = "user", 1+random.IntN(50)
+		r := newRig(t, cfg)
+		var starts []start
+		for i := range 100 {
+			r.at(r.now() + time.Duration(random.Float64()*float64(cfg.Per) / *cfg.Limit))
+			for got, err := r.reserve(user("hot"), 1); err == nil; got, err = r.reserve(user("hot"), 1) {
+				starts = append(starts, start{r.now() + got.Delay(), 1})
+			}
+			for j := range 10 {
+				_, _ = r.reserve(user(fmt.Sprint(i, "/", j)), 1)
+			}
 		}
-		for i, first := range starts {
-			weight := 0
-			for _, last := range starts[i:] {
-				weight += last.weight
-				if most := mostBetween(cfg, first, last); float64(weight) > most {
-					t.Fatalf("seed %d, %v: admitted %d from %v to %v, want at most %v", seed, cfg, weight, first.at, last.at, most)
-				}
+		checkBound(t, seed, cfg, starts)
+	}
+}
+
+// checkBound looks at every span between two calls.
+func checkBound(t *testing.T, seed uint64, cfg ratelimit.Config, starts []start) {
+	t.Helper()
+	if len(starts) < 5 {
+		t.Fatalf("seed %d, %v: only %d calls ran", seed, cfg, len(starts))
+	}
+	for i, first := range starts {
+		weight := 0
+		for _, last := range starts[i:] {
+			weight += last.weight
+			if most := mostBetween(cfg, first, last); float64(weight) > most {
+				t.Fatalf("seed %d, %v: admitted %d from %v to %v, want at most %v", seed, cfg, weight, first.at, last.at, most)
 			}
 		}
 	}

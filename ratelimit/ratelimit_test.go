@@ -12,6 +12,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unsafe"
 
 	"github.com/spillway/spillway/admit"
 	"github.com/spillway/spillway/ratelimit"
@@ -112,6 +113,44 @@ func TestTimeThatRunsBackwardsEarnsNothing(t *testing.T) {
 			r.at(11*time.Second).wantDrain(background, 10)
 			r.at(24*time.Hour).wantDrain(background, 10)
 		})
+	}
+}
+
+// A steppedClock is the system's clock with its wall time set wrong.
+type steppedClock struct {
+	*rig
+	start time.Time
+	hours int64
+}
+
+func (c *steppedClock) Now() time.Time {
+	now := c.start.Add(c.now())
+	// No API moves the wall time alone. Its seconds start at bit 30 of the first word.
+	*(*int64)(unsafe.Pointer(&now)) += c.hours * 3600 << 30 //nolint:gosec // checked below
+	if step := now.Round(0).Sub(c.start.Round(0)) - now.Sub(c.start); step != time.Duration(c.hours)*time.Hour {
+		c.t.Fatalf("the wall time moved by %v, want %d hours", step, c.hours)
+	}
+	return now
+}
+
+func TestSettingTheWallClockChangesNoDecision(t *testing.T) {
+	for name, cfg := range kinds(10) {
+		clock := &steppedClock{rig: &rig{t: t}, start: time.Now()}
+		l, _ := ratelimit.NewOn(admit.NewTimeline(clock), cfg)
+		for i, step := range []struct {
+			at          time.Duration
+			hours, want int64
+		}{{0, 0, 10}, {0, 1, 0}, {0, -1, 0}, {time.Second, -1, 10}, {2 * time.Second, 1, 10}} {
+			clock.at(step.at)
+			clock.hours = step.hours
+			var admitted int64
+			for admitted < unlimited && l.Wait(background) == nil {
+				admitted++
+			}
+			if admitted != step.want {
+				t.Errorf("%s, step %d: admitted %d, want %d", name, i, admitted, step.want)
+			}
+		}
 	}
 }
 
@@ -333,19 +372,5 @@ func TestAllocations(t *testing.T) {
 		if n := testing.AllocsPerRun(100, func() { _, _ = r.reserve(ctx, 1) }); n != 1 {
 			t.Errorf("%s: a refused call allocates %v times", name, n)
 		}
-	}
-}
-
-func BenchmarkReserve(b *testing.B) {
-	ctx := user("ann")
-	for name, cfg := range kinds(1e9) {
-		b.Run(name, func(b *testing.B) {
-			l, _ := ratelimit.New(cfg)
-			for now := time.Duration(0); b.Loop(); now += 50 {
-				if _, err := l.Reserve(ctx, now, 1, admit.Forever); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
 	}
 }
