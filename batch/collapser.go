@@ -43,9 +43,18 @@ type flight[K comparable, V any] struct {
 	keys      []K       // in order of arrival
 	wanted    map[K]int // callers waiting, by key
 	callers   int
+	late      int // those of the callers who joined after the fetch began
 	stopTimer func() bool
 	done      chan struct{}
 	result    relay.Result[map[K]V]
+}
+
+// A seat is one caller's place in a flight.
+type seat[K comparable, V any] struct {
+	*flight[K, V]
+	key    K
+	isLate bool
+	since  time.Duration // when a late caller joined
 }
 
 // A shadow is the batch that a dry run would be gathering.
@@ -97,24 +106,24 @@ func (c *Collapser[K, V]) Get(ctx context.Context, key K) (V, error) {
 		return zero, err
 	}
 	c.calls.Add(1)
-	f, shared, dryRun := c.join(ctx, key)
+	s, shared, dryRun := c.join(ctx, key)
 	if shared {
 		c.hit(dryRun)
 	}
 	select {
-	case <-f.done:
+	case <-s.done:
 	case <-ctx.Done():
-		if c.leave(ctx, f, key) {
+		if c.leave(ctx, s) {
 			return zero, ctx.Err()
 		}
 	}
-	if f.result.Panic != nil {
-		panic(f.result.Panic)
+	if s.result.Panic != nil {
+		panic(s.result.Panic)
 	}
-	if f.result.Err != nil {
-		return zero, judge.Unmark(f.result.Err)
+	if s.result.Err != nil {
+		return zero, judge.Unmark(s.result.Err)
 	}
-	value, ok := f.result.Value[key]
+	value, ok := s.result.Value[key]
 	if !ok {
 		return zero, ErrMissing
 	}
@@ -131,7 +140,7 @@ func (c *Collapser[K, V]) Forget(key K) {
 
 // join puts a caller into a batch, and reports whether others are in it or, in
 // a dry run, would be.
-func (c *Collapser[K, V]) join(ctx context.Context, key K) (f *flight[K, V], shared, dryRun bool) {
+func (c *Collapser[K, V]) join(ctx context.Context, key K) (s seat[K, V], shared, dryRun bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	cfg := c.config
@@ -139,15 +148,16 @@ func (c *Collapser[K, V]) join(ctx context.Context, key K) (f *flight[K, V], sha
 	inFlight := running != nil && cfg.JoinInFlight
 	switch {
 	case cfg.Disabled || cfg.DryRun:
-		f = newFlight[K, V](ctx) // alone, so it keeps its caller's deadline
+		f := newFlight[K, V](ctx) // alone, so it keeps its caller's deadline
 		f.add(ctx, key)
 		c.launch(f)
-		return f, !cfg.Disabled && (inFlight || c.shadow.join(cfg, key, c.timeline.Now())), true
+		return seat[K, V]{flight: f, key: key}, !cfg.Disabled && (inFlight || c.shadow.join(cfg, key, c.timeline.Now())), true
 	case inFlight:
 		running.callers++
-		return running, true, false
+		running.late++
+		return seat[K, V]{running, key, true, c.timeline.Now()}, true, false
 	}
-	f, shared = c.gathering, c.gathering != nil
+	f, shared := c.gathering, c.gathering != nil
 	if !shared {
 		f = newFlight[K, V](context.WithoutCancel(ctx))
 	}
@@ -157,7 +167,7 @@ func (c *Collapser[K, V]) join(ctx context.Context, key K) (f *flight[K, V], sha
 	} else if !shared {
 		c.gather(f)
 	}
-	return f, shared, false
+	return seat[K, V]{flight: f, key: key}, shared, false
 }
 
 func newFlight[K comparable, V any](ctx context.Context) *flight[K, V] {
@@ -232,8 +242,9 @@ func (c *Collapser[K, V]) finish(f *flight[K, V], result relay.Result[map[K]V]) 
 	return f.callers > 0
 }
 
-// leave takes a caller out of f, unless f's result is already there for it.
-func (c *Collapser[K, V]) leave(ctx context.Context, f *flight[K, V], key K) bool {
+// leave takes a caller out of its flight, unless the result is already there.
+func (c *Collapser[K, V]) leave(ctx context.Context, s seat[K, V]) bool {
+	f, key := s.flight, s.key
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	select {
@@ -247,7 +258,16 @@ func (c *Collapser[K, V]) leave(ctx context.Context, f *flight[K, V], key K) boo
 			f.keys = slices.DeleteFunc(f.keys, func(other K) bool { return other == key })
 		}
 	}
-	if f.callers--; f.callers == 0 {
+	if s.isLate {
+		f.late--
+	}
+	// Callers of a popular key overlap, and would keep a hung fetch going for ever.
+	// So it takes no more once its own callers have left, or it has timed one out.
+	timedOut := s.isLate && judge.Expired(ctx) && c.timeline.Now()-s.since >= judge.MinDeadline
+	if f.callers--; f.callers == f.late || timedOut {
+		c.bar(f)
+	}
+	if f.callers == 0 {
 		// The cause lets a breaker inside the fetch tell a hung dependency from
 		// callers who changed their minds.
 		cause := context.Canceled
@@ -262,7 +282,12 @@ func (c *Collapser[K, V]) leave(ctx context.Context, f *flight[K, V], key K) boo
 // retire ends f's context and lets no more callers join. The caller holds c.mu.
 func (c *Collapser[K, V]) retire(f *flight[K, V], cause error) {
 	c.seal(f)
+	c.bar(f)
 	f.cancel(cause)
+}
+
+// bar keeps later calls out of f's fetch. The caller holds c.mu.
+func (c *Collapser[K, V]) bar(f *flight[K, V]) {
 	for _, key := range f.keys {
 		if c.inFlight[key] == f {
 			delete(c.inFlight, key)

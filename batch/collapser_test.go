@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -287,5 +288,67 @@ func TestEveryPatientCallerGetsItsValue(t *testing.T) {
 		if len(c.inFlight) > 0 || c.gathering != nil {
 			t.Errorf("left behind: %v, %v", c.inFlight, c.gathering)
 		}
+	})
+}
+
+// Callers of a popular key overlap, so a fetch that hangs is never left by all.
+func TestAHungFetchDoesNotHoldItsKeyForEver(t *testing.T) {
+	timingOut := func(ctx context.Context) (context.Context, context.CancelFunc) {
+		return context.WithTimeout(ctx, time.Second)
+	}
+	hangingUp := func(ctx context.Context) (context.Context, context.CancelFunc) {
+		ctx, cancel := context.WithCancel(ctx)
+		time.AfterFunc(time.Second, cancel)
+		return ctx, cancel
+	}
+	for name, test := range map[string]struct {
+		first, later func(context.Context) (context.Context, context.CancelFunc)
+	}{
+		"callers time out":         {timingOut, timingOut},
+		"callers hang up":          {hangingUp, hangingUp},
+		"the first waits for ever": {context.WithCancel, timingOut},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var fetches, served atomic.Int64
+				c := must(NewCollapser(CollapseConfig{JoinInFlight: true}, func(ctx context.Context, _ []int) (map[int]int, error) {
+					if fetches.Add(1) == 1 {
+						<-ctx.Done()
+					}
+					return map[int]int{1: 2}, ctx.Err()
+				}))
+				patience := test.first
+				for range 50 {
+					ctx, cancel := patience(t.Context())
+					defer cancel()
+					go func() {
+						if _, err := c.Get(ctx, 1); err == nil {
+							served.Add(1)
+						}
+					}()
+					patience = test.later
+					time.Sleep(300 * ms)
+				}
+				if served.Load() < 45 {
+					t.Errorf("served %d of 50 calls in 15s, with %d fetches", served.Load(), fetches.Load())
+				}
+			})
+		})
+	}
+}
+
+func TestHastyCallersStartNoStampede(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := store{takes: time.Second}
+		c := must(NewCollapser(CollapseConfig{JoinInFlight: true}, s.fetch))
+		first := ask(t.Context(), t, c, 1)
+		for range 10 {
+			time.Sleep(50 * ms)
+			ctx, cancel := context.WithTimeout(t.Context(), 20*ms)
+			_, _ = c.Get(ctx, 1)
+			cancel()
+		}
+		wantAll(t, nil, first)
+		s.want(t, []int{1})
 	})
 }

@@ -28,7 +28,9 @@ type CollapseConfig struct {
 	MaxBatch int `yaml:"max_batch,omitempty"`
 	// JoinInFlight lets a call share a fetch of its key that has already begun,
 	// which stops a stampede however slow the fetch is. It is off by default,
-	// because such a call may miss a write made just before it.
+	// because such a call may miss a write made just before it. In case the fetch
+	// has hung, no more join once those who began it have all left, or once one
+	// who joined has timed out after 100 ms or more.
 	JoinInFlight bool `yaml:"join_in_flight,omitempty"`
 	// DryRun counts the calls that would share a batch, and fetches each alone.
 	DryRun bool `yaml:"dry_run,omitempty"`
