@@ -3,6 +3,7 @@ package batch
 import (
 	"container/list"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -17,20 +18,25 @@ type LastGood[K comparable, V any] struct {
 	counter
 	timeline *admit.Timeline
 
-	mu     sync.Mutex
-	config LastGoodConfig
-	byKey  map[K]*list.Element
-	recent list.List // of *kept, the most recently used first
-	ticks  uint64
+	mu       sync.Mutex
+	config   LastGoodConfig
+	byKey    map[K]*list.Element
+	recent   list.List // of *kept, the most recently used first
+	fetching map[K]fetches
+	ticks    uint64
 }
 
-// kept is the latest word on a key: its value, or that it has none. The latter
-// is kept too, so that a slow fetch cannot bring back what was since deleted.
 type kept[K comparable, V any] struct {
 	key   K
 	value V
-	good  bool
 	stamp stamp
+}
+
+// fetches is what is known of a key while it is being fetched, so that a slow
+// fetch cannot bring back what was since replaced or deleted.
+type fetches struct {
+	running int
+	news    uint64 // the tick of the latest word on the key
 }
 
 // A stamp is when a fetch began. The tick orders those that the clock cannot.
@@ -49,7 +55,7 @@ func NewLastGoodOn[K comparable, V any](timeline *admit.Timeline, cfg LastGoodCo
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	return &LastGood[K, V]{timeline: timeline, config: cfg, byKey: map[K]*list.Element{}}, nil
+	return &LastGood[K, V]{timeline: timeline, config: cfg, byKey: map[K]*list.Element{}, fetching: map[K]fetches{}}, nil
 }
 
 // Update changes the rule and keeps the values that fit. It fails only if cfg
@@ -70,18 +76,19 @@ func (l *LastGood[K, V]) Update(cfg LastGoodConfig) error {
 // error, and stale is true.
 //
 // An error marked with [admit.Expected], such as "not found", is an answer: it
-// is returned, and the old value is dropped. A caller who cancelled gets the
-// error too.
+// is returned, and the old value is dropped. A caller who cancelled, or whom a
+// caller rule denied, gets the error too.
 func (l *LastGood[K, V]) Get(ctx context.Context, key K, fetch func(context.Context) (V, error)) (value V, stale bool, err error) {
 	l.calls.Add(1)
-	began := l.stamp()
+	began := l.begin(key)
+	defer l.end(key)
 	value, err = fetch(ctx)
 	switch {
 	case err == nil:
-		l.store(kept[K, V]{key: key, value: value, good: true, stamp: began})
+		l.store(kept[K, V]{key, value, began}, true)
 	case judge.IsExpected(err):
-		l.store(kept[K, V]{key: key, stamp: began})
-	case !judge.Cancelled(ctx):
+		l.store(kept[K, V]{key: key, stamp: began}, false)
+	case !judge.Cancelled(ctx) && !errors.Is(err, admit.ErrDenied):
 		if old, ok, dryRun := l.load(key); ok {
 			l.hit(dryRun)
 			if !dryRun {
@@ -93,35 +100,53 @@ func (l *LastGood[K, V]) Get(ctx context.Context, key K, fetch func(context.Cont
 }
 
 // Forget drops key's value, as after a write that makes it wrong.
-func (l *LastGood[K, V]) Forget(key K) { l.store(kept[K, V]{key: key, stamp: l.stamp()}) }
+func (l *LastGood[K, V]) Forget(key K) {
+	defer l.end(key)
+	l.store(kept[K, V]{key: key, stamp: l.begin(key)}, false)
+}
 
-func (l *LastGood[K, V]) stamp() stamp {
+func (l *LastGood[K, V]) begin(key K) stamp {
 	now := l.timeline.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if f := l.fetching[key]; findable(key) {
+		f.running++
+		l.fetching[key] = f
+	}
 	l.ticks++
 	return stamp{now, l.ticks}
 }
 
-func (l *LastGood[K, V]) store(k kept[K, V]) {
+func (l *LastGood[K, V]) end(key K) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.config.Disabled || !findable(k.key) {
+	if f := l.fetching[key]; f.running > 1 {
+		f.running--
+		l.fetching[key] = f
+	} else {
+		delete(l.fetching, key)
+	}
+}
+
+// store keeps k or, unless found, drops its key. It comes between begin and end.
+func (l *LastGood[K, V]) store(k kept[K, V], found bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	f, ok := l.fetching[k.key]
+	if !ok || k.stamp.tick < f.news {
 		return
 	}
-	e := l.byKey[k.key]
-	if e == nil {
-		e = l.recent.PushBack(new(k))
-		l.byKey[k.key] = e
-	} else if old := e.Value.(*kept[K, V]); old.stamp.tick < k.stamp.tick {
-		*old = k
-	}
-	// A key with no value stays at the back, so that a run of lookups that find
-	// nothing cannot push the values out.
-	if k.good {
+	l.fetching[k.key] = fetches{f.running, k.stamp.tick}
+	switch e := l.byKey[k.key]; {
+	case e != nil && found:
+		*e.Value.(*kept[K, V]) = k
 		l.recent.MoveToFront(e)
+	case e != nil:
+		l.remove(e)
+	case found && !l.config.Disabled:
+		l.byKey[k.key] = l.recent.PushFront(new(k))
+		l.trim()
 	}
-	l.trim()
 }
 
 func (l *LastGood[K, V]) load(key K) (value V, ok, dryRun bool) {
@@ -133,7 +158,7 @@ func (l *LastGood[K, V]) load(key K) (value V, ok, dryRun bool) {
 		return value, false, false
 	}
 	k := e.Value.(*kept[K, V])
-	if !k.good || now-k.stamp.at > l.config.maxAge() {
+	if now-k.stamp.at > l.config.maxAge() {
 		return value, false, false
 	}
 	l.recent.MoveToFront(e)
@@ -147,6 +172,10 @@ func (l *LastGood[K, V]) trim() {
 		room = 0
 	}
 	for l.recent.Len() > room {
-		delete(l.byKey, l.recent.Remove(l.recent.Back()).(*kept[K, V]).key)
+		l.remove(l.recent.Back())
 	}
+}
+
+func (l *LastGood[K, V]) remove(e *list.Element) {
+	delete(l.byKey, l.recent.Remove(e).(*kept[K, V]).key)
 }

@@ -82,7 +82,7 @@ func TestLastGoodIsBoundedAndKeepsWhatIsUsed(t *testing.T) {
 	for key := range 1000 {
 		_, _, _ = l.Get(t.Context(), float64(5000+key), returns(0, ErrMissing))
 	}
-	if len(l.byKey) != 10 || fallback(t, l, 999) != 1 || fallback(t, l, -1) != 7 {
+	if len(l.byKey) != 10 || len(l.fetching) != 0 || fallback(t, l, 999) != 1 || fallback(t, l, -1) != 7 {
 		t.Errorf("kept %v", l.byKey)
 	}
 	if err := l.Update(LastGoodConfig{MaxEntries: 1}); err != nil || len(l.byKey) != 1 || fallback(t, l, -1) != 7 {
@@ -110,5 +110,25 @@ func TestConfigsNameEveryFault(t *testing.T) {
 		if fmt.Sprint(err) != want {
 			t.Errorf("got %q, want %q", err, want)
 		}
+	}
+}
+
+func TestAFullLastGoodStillForgets(t *testing.T) {
+	l := must(NewLastGood[float64, int](LastGoodConfig{MaxEntries: 1}))
+	_, _, _ = l.Get(t.Context(), 9, returns(9, nil))
+	_, _, _ = l.Get(t.Context(), 1, func(context.Context) (int, error) { l.Forget(1); return 1, nil })
+	if got := fallback(t, l, 1); got != 0 {
+		t.Errorf("served %d, which was read before the write", got)
+	}
+}
+
+func TestLastGoodIsNotServedToADeniedCaller(t *testing.T) {
+	l := must(NewLastGood[float64, int](LastGoodConfig{}))
+	_, _, _ = l.Get(t.Context(), 1, returns(7, nil))
+	if got, _, err := l.Get(t.Context(), 1, returns(0, &admit.Rejection{Reason: admit.ReasonDenied})); !errors.Is(err, admit.ErrDenied) {
+		t.Errorf("got %d, %v", got, err)
+	}
+	if got := fallback(t, l, 1); got != 7 {
+		t.Errorf("the others get %d", got)
 	}
 }
