@@ -19,7 +19,8 @@ import (
 // Whatever the rules, a fetch runs on a goroutine of its own, and a caller leaves
 // as soon as its context ends. Callers may get the same value, and must not
 // change it. A key must hold all that its value depends on, such as the user it
-// is for: a shared fetch has only its first caller's context values.
+// is for: a shared fetch has only its first caller's context values, and counts
+// against that caller's per-key limits. Caller lists apply to every call.
 //
 // The request cache works under a context from [batch.WithScope].
 type Loader[K comparable, V any] struct {
@@ -105,6 +106,9 @@ func (l *Loader[K, V]) Get(ctx context.Context, key K) (V, error) {
 // good one, served because the fetch failed or was refused.
 func (l *Loader[K, V]) Lookup(ctx context.Context, key K) (value V, stale bool, err error) {
 	l.follow()
+	if err := l.r.checkCaller(ctx); err != nil {
+		return value, false, err
+	}
 	got, err := l.cache.Get(ctx, key, func(ctx context.Context) (got loaded[V], err error) {
 		got.value, got.stale, err = l.lastGood.Get(ctx, key, func(ctx context.Context) (V, error) {
 			return l.collapser.Get(ctx, key)
@@ -115,6 +119,18 @@ func (l *Loader[K, V]) Lookup(ctx context.Context, key K) (value V, stale bool, 
 		err = answer.err
 	}
 	return got.value, got.stale, err
+}
+
+// checkCaller asks the caller lists early, since a call that shares a value makes
+// no attempt of its own. A dry rule is left to the attempt, which counts it.
+func (r *Resource) checkCaller(ctx context.Context) error {
+	rules := r.plan.Load().callers
+	for i := range rules {
+		if err := rules[i].live.admit(ctx); err != nil && !rules[i].dry {
+			return r.refused(ctx, r.timeline.Now(), err, &rules[i].site)
+		}
+	}
+	return nil
 }
 
 // Forget is for after a write to key. It drops the value that ctx's request has

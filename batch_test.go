@@ -197,3 +197,25 @@ func ExampleLoader() {
 	// 1.08 false <nil>
 	// 1.08 true <nil>
 }
+
+func TestLoaderHoldsEachCallerToTheCallerLists(t *testing.T) {
+	for _, callers := range [][]string{{"web", "crawler"}, {"crawler", "web"}} {
+		withDep(t, "callers: {deny: [crawler]}, collapse: {}, last_good: {}", func(f fixture) {
+			loader := spillway.NewBatchLoader(f.r, func(context.Context, []int) (map[int]int, error) { return map[int]int{1: 2}, nil })
+			for range 2 { // the second time there is a last good value
+				var calls sync.WaitGroup
+				for _, caller := range callers {
+					calls.Go(func() {
+						_, err := loader.Get(spillway.WithCaller(f.Context(), caller), 1)
+						if errors.Is(err, spillway.ErrDenied) != (caller == "crawler") {
+							f.Errorf("of %v, %s got %v", callers, caller, err)
+						}
+					})
+					synctest.Wait()
+				}
+				calls.Wait()
+			}
+			equal(f.T, "denied", f.total().Refused.Denied, 2)
+		})
+	}
+}
