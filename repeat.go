@@ -25,7 +25,7 @@ func (c *call) repeat(ctx context.Context, now time.Duration, attempt func(now t
 	for n := 1; res.outcome == Failure && res.err != nil && judge.Retryable(res.err); n++ {
 		delay, again := c.backoff(ctx, n, res.err)
 		if !again {
-			if !c.plan.retry[0].dry {
+			if rule := &c.plan.retry[0]; !rule.dry && rule.config.Attempts != 1 {
 				res.err = Permanent(res.err) // so that no resource further out retries it all again
 			}
 			break
@@ -69,7 +69,11 @@ func (c *call) backoff(ctx context.Context, n int, err error) (time.Duration, bo
 
 // mayRepeat asks the budget for an extra attempt, which a dry rule only counts.
 func (c *call) mayRepeat(now time.Duration, dry bool) bool {
-	for _, budget := range c.plan.budget {
+	budgets := c.plan.budget
+	if p := c.plan; dry && len(p.retry) > 0 && len(p.hedge) > 0 && p.retry[0].dry != p.hedge[0].dry {
+		budgets = nil // the other rule is in force, and must not go short
+	}
+	for _, budget := range budgets {
 		if !budget.live.Withdraw(now) {
 			c.r.stats.Count(now, stats.OverBudget)
 			if !budget.dry {

@@ -180,3 +180,26 @@ func TestHedgeWinnersContextLivesUntilItsPermitEnds(t *testing.T) {
 		f.is(winner.Context().Err(), context.Canceled)
 	})
 }
+
+func TestADryHedgeSpendsNoneOfTheRetriesBudget(t *testing.T) {
+	withDep(t, "retry: {backoff: 0s}, hedge: {after: 1ms, dry_run: true}", func(f fixture) {
+		for range 100 {
+			_, err := spillway.Go(f.Context(), f.r, valued(func(context.Context) error {
+				time.Sleep(2 * time.Millisecond)
+				return nil
+			})).Wait()
+			f.is(err, nil)
+		}
+		equal(t, "hedges counted", f.total().WouldRepeat, 100)
+		f.is(f.do(fail), errDown)
+		equal(t, "retries", f.total().Retries, 2)
+	})
+}
+
+func TestARuleOfOneAttemptLeavesRetriesToTheCaller(t *testing.T) {
+	rules := parse(t, "resources: {dep: {retry: {attempts: 3}}, inner: {retry: {attempts: 1}}}")
+	withConfig(t, spillway.Config{Rules: rules}, func(f fixture) {
+		f.is(f.do(func(ctx context.Context) error { return f.g.Resource("inner").Do(ctx, fail) }), errDown)
+		equal(t, "retries", f.total().Retries, 2)
+	})
+}
