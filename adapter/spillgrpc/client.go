@@ -8,8 +8,10 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/spillway/spillway"
@@ -92,6 +94,10 @@ func (c *unaryCall) attempt(permit spillway.Permit) (*exchange, error) {
 		e.reply = c.newReply()
 	}
 	err := c.invoke(permit.Context(), c.method, c.request, e.reply, c.conn, e.options(c.options)...)
+	if status.Code(err) == codes.Internal && !encodes(c.request) {
+		permit.Finish(spillway.Ignored)
+		return e, spillway.Expected(err)
+	}
 	outcome, err := c.finish(permit, c.method, err)
 	if err == nil {
 		return e, nil
@@ -100,6 +106,17 @@ func (c *unaryCall) attempt(permit spillway.Permit) (*exchange, error) {
 		return e, marked
 	}
 	return e, spillway.Expected(err)
+}
+
+// encodes is false for a request that never left, such as one with a string that
+// is not UTF-8. grpc-go reports that with the code of a server's fault.
+func encodes(request any) bool {
+	message, ok := request.(proto.Message)
+	if !ok {
+		return true
+	}
+	_, err := proto.Marshal(message)
+	return err == nil
 }
 
 // options returns the caller's options with those that write a result turned to

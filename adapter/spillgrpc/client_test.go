@@ -164,3 +164,13 @@ func TestRetryWithACodecOtherThanProtobuf(t *testing.T) {
 		t.Errorf("got %q", reply)
 	}
 }
+
+// Text from a user can make a request that protobuf refuses to encode.
+func TestARequestThatCannotBeEncodedIsNotTheServersFault(t *testing.T) {
+	r := newRig(t)
+	r.apply("client", spillway.ResourceRules{Breaker: touchy, Retry: retryAtOnce.Retry})
+	_, err := r.pb.UnaryCall(t.Context(), &pb.SimpleRequest{ResponseStatus: &pb.EchoStatus{Message: "not UTF-8: \xff"}})
+	r.wantCode(err, codes.Internal)
+	r.wantOutcomes("client", 0, 0, 1)
+	r.check(unary(t.Context(), r.pb))
+}
