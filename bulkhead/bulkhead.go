@@ -2,7 +2,7 @@
 // dependency cannot take all of a program's goroutines, connections or memory.
 //
 // A [Bulkhead] is a weighted semaphore with a bounded first-come queue, and can
-// be resized while in use. A [Keyed] gives each user, tenant or caller a limit
+// be resized while in use, by hand or by its calls' latency. A [Keyed] gives each user, tenant or caller a limit
 // of its own. Both are exact: no interleaving of calls exceeds a limit.
 package bulkhead
 
@@ -28,7 +28,7 @@ const (
 
 // A Bulkhead limits the calls that run at once. Use [Bulkhead.Do]; the other
 // ways in are for code that composes mechanisms. It is safe for concurrent use,
-// and takes no lock until a call has to wait.
+// and unless adaptive takes no lock until a call has to wait.
 type Bulkhead struct {
 	free     atomic.Int64 // limit less the weight in flight, less queued if anyone waits
 	limit    atomic.Int64 // written under mu, together with free
@@ -38,13 +38,15 @@ type Bulkhead struct {
 	mu      sync.Mutex
 	waiters list.List // of *waiter, oldest first
 	closed  bool
+	learned *learned // nil unless adaptive
 }
 
 // A rule is a Config with its defaults filled in.
 type rule struct {
-	maxWait          time.Duration
-	maxQueue         int
-	dryRun, disabled bool
+	limit                      int64
+	maxWait                    time.Duration
+	maxQueue                   int
+	adaptive, dryRun, disabled bool
 }
 
 // New returns a Bulkhead, or the faults in cfg.
@@ -71,8 +73,8 @@ func (b *Bulkhead) Update(cfg Config) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.rule.Store(&rule{maxWait: cfg.MaxWait, maxQueue: cfg.maxQueue(), dryRun: cfg.DryRun, disabled: cfg.Disabled})
-	b.resize(limit)
+	b.rule.Store(&rule{limit, cfg.MaxWait, cfg.maxQueue(), cfg.Adaptive, cfg.DryRun, cfg.Disabled})
+	b.setAdaptive(cfg.Adaptive, cfg.DryRun)
 	return nil
 }
 
@@ -106,6 +108,9 @@ func (b *Bulkhead) DoN(ctx context.Context, n int, work func(context.Context) er
 	} else if err := b.Acquire(ctx, n, admit.Forever); err != nil {
 		return err
 	}
+	if rule.adaptive {
+		return b.doTimed(ctx, n, work)
+	}
 	defer b.release(n)
 	return judge.Unmark(work(ctx))
 }
@@ -125,8 +130,14 @@ func (b *Bulkhead) TryAcquire(n int) bool {
 }
 
 // Release gives back n slots, once for each time they were taken. The other
-// arguments say when the call ended, how long it ran and how it went.
-func (b *Bulkhead) Release(n int, _, _ time.Duration, _ admit.Outcome) { b.release(n) }
+// arguments, which an adaptive limit learns from, say when the call ended on the
+// timeline, how long it ran and how it went.
+func (b *Bulkhead) Release(n int, now, took time.Duration, outcome admit.Outcome) {
+	if b.rule.Load().adaptive && outcome != admit.Ignored {
+		b.learn(weight(n), now, took, outcome == admit.Success)
+	}
+	b.release(n)
+}
 
 func (b *Bulkhead) release(n int) {
 	if b.free.Add(weight(n)) < -queued/2 {
@@ -152,6 +163,8 @@ func (b *Bulkhead) Close() {
 type Status struct {
 	// Limit is the most weight that may run at once, or -1 for no limit.
 	Limit int `json:"limit"`
+	// LimitReason says in words why an adaptive limit is in force, if one is.
+	LimitReason string `json:"limit_reason,omitempty"`
 	// InFlight is the weight that is running. It can exceed a Limit just cut.
 	InFlight int `json:"in_flight"`
 	// Waiting is the number of calls in the queue.
@@ -162,13 +175,22 @@ type Status struct {
 func (b *Bulkhead) Status() Status {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	limit, free := b.limit.Load(), b.free.Load()
-	if b.waiters.Len() > 0 {
-		free += queued
+	s := Status{Limit: -1, InFlight: b.inFlight(), Waiting: b.waiters.Len()}
+	limit := b.rule.Load().limit
+	if l := b.learned; l != nil && b.limit.Load() < limit && !l.limit.Stale(b.timeline.Now()) {
+		limit, s.LimitReason = b.limit.Load(), l.limit.Reason()
 	}
-	s := Status{Limit: -1, InFlight: int(limit - free), Waiting: b.waiters.Len()}
 	if limit != unlimited {
 		s.Limit = int(limit)
 	}
 	return s
+}
+
+// inFlight returns the weight that is running. The caller holds b.mu.
+func (b *Bulkhead) inFlight() int {
+	free := b.free.Load()
+	if b.waiters.Len() > 0 {
+		free += queued
+	}
+	return int(b.limit.Load() - free)
 }

@@ -17,8 +17,13 @@ const (
 // Config is the rule for a [Bulkhead].
 type Config struct {
 	// MaxConcurrent is the most calls, by weight, that may run at once. It is
-	// required. 0 refuses every call.
+	// required, unless Adaptive is set. 0 refuses every call.
 	MaxConcurrent *int `yaml:"max_concurrent,omitempty"`
+	// Adaptive lowers the limit, from MaxConcurrent or none, while calls queue in
+	// the dependency: to the number that keeps it busy at about twice its usual
+	// latency. Until a cut is seen to cost no throughput, calls over it wait, for
+	// up to a second and four times their latency, whatever MaxWait is.
+	Adaptive bool `yaml:"adaptive,omitempty"`
 	// MaxWait is how long a call may queue for a slot, if its deadline allows.
 	// By default there is no queue, and a full bulkhead refuses at once.
 	MaxWait time.Duration `yaml:"max_wait,omitempty"`
@@ -33,10 +38,10 @@ type Config struct {
 // Validate returns an error that lists every fault in c, or nil.
 func (c Config) Validate() error {
 	var faults check.Faults
-	checkLimit(&faults, c.MaxConcurrent, c.Disabled)
+	checkLimit(&faults, c.MaxConcurrent, c.Disabled || c.Adaptive)
 	faults.Duration("max_wait", c.MaxWait)
 	faults.Count("max_queue", c.MaxQueue, maxCount)
-	if c.MaxQueue > 0 && c.MaxWait == 0 {
+	if c.MaxQueue > 0 && c.MaxWait == 0 && !c.Adaptive {
 		faults.Add("max_queue", "needs max_wait: without it no call queues")
 	}
 	return faults.Err()
@@ -52,15 +57,23 @@ func checkLimit(faults *check.Faults, limit *int, optional bool) {
 
 // String says what the rule does.
 func (c Config) String() string {
+	var limit string
 	switch {
-	case c.MaxConcurrent == nil:
+	case c.MaxConcurrent == nil && !c.Adaptive:
 		return "no limit on calls at once"
+	case c.MaxConcurrent == nil:
+		limit = "as many calls at once as their latency shows to be useful"
 	case *c.MaxConcurrent == 0:
 		return "refuses every call"
-	case c.MaxWait == 0:
-		return atOnce(*c.MaxConcurrent) + "; more are refused without waiting"
+	case c.Adaptive:
+		limit = atOnce(*c.MaxConcurrent) + ", or as few as their latency shows to be useful"
+	default:
+		limit = atOnce(*c.MaxConcurrent)
 	}
-	return fmt.Sprintf("%s; up to %d more wait in order, for at most %v", atOnce(*c.MaxConcurrent), c.maxQueue(), c.MaxWait)
+	if c.MaxWait == 0 {
+		return limit + "; more are refused without waiting"
+	}
+	return fmt.Sprintf("%s; up to %d more wait in order, for at most %v", limit, c.maxQueue(), c.MaxWait)
 }
 
 func atOnce(limit int) string {

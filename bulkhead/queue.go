@@ -30,14 +30,20 @@ type waiter struct {
 	decided chan struct{} // closed when it leaves
 }
 
-// Acquire takes n slots, queueing for no longer than MaxWait or left. It
+// Acquire takes n slots, queueing for no longer than its rule or left allows. It
 // returns a refusal if it cannot, or ctx's error if that ends first. Unlike
 // [Bulkhead.Do], it takes no notice of DryRun and Disabled.
 func (b *Bulkhead) Acquire(ctx context.Context, n int, left time.Duration) error {
 	if b.TryAcquire(n) {
 		return nil
 	}
-	wait := min(b.rule.Load().maxWait, left)
+	rule := b.rule.Load()
+	wait := min(rule.maxWait, left)
+	if rule.adaptive {
+		if wait = min(max(rule.maxWait, b.overLimit(weight(n))), left); b.TryAcquire(n) {
+			return nil
+		}
+	}
 	if err := b.fits(weight(n)); err != nil {
 		return err
 	}

@@ -29,12 +29,16 @@ func refusal(detail string, after time.Duration) error {
 type Shedder struct {
 	rule     atomic.Pointer[rule]
 	timeline *admit.Timeline
-	adaptive *adaptive
+	cpu      *cpuGate
+	latency  *latencyGate
 	monitor  *monitor
 	slots    *bulkhead.Bulkhead // for MaxConcurrent
 	route    *Route             // for Do
+	seed     maphash.Seed
 
 	updating sync.Mutex
+	closed   bool
+	tally    tally
 	journal  journal
 	ledger   ledger
 	sieve    sieve
@@ -50,9 +54,9 @@ type rule struct {
 
 // A Ticket stands for an admitted call. Hand it to [Shedder.Done] once.
 type Ticket struct {
-	route   *Route
+	route   *Route // nil if the adaptive shedder is off
 	start   time.Duration
-	weight  uint16 // how many calls it stands for in the adaptive shedder; 0 if it is no sample
+	shift   uint32 // of the latency gate, if that counts it
 	waited  bool
 	counted bool // in the ledger
 	slot    bool // holds a place under MaxConcurrent
@@ -68,18 +72,20 @@ func New(cfg Config) (*Shedder, error) { return NewOn(admit.NewTimeline(nil), cf
 // NewOn is like [New], on the timeline tl. If changed is not nil it hears of
 // each change in order; it must neither block nor call the Shedder.
 //
-// On an injected clock the Shedder looks at neither the real run queue nor the
-// real container.
+// On an injected clock the adaptive shedder is off, since simulated calls do not
+// answer to it, and the real container is not read.
 func NewOn(tl *admit.Timeline, cfg Config, changed func(Change)) (*Shedder, error) {
 	slots, err := bulkhead.NewOn(tl, bulkhead.Config{Disabled: true})
 	if err != nil {
 		return nil, err
 	}
-	s := &Shedder{timeline: tl, slots: slots, route: new(Route)}
+	s := &Shedder{timeline: tl, slots: slots, route: new(Route), seed: maphash.MakeSeed()}
 	s.journal.timeline, s.journal.changed = tl, changed
-	s.sieve.seed = maphash.MakeSeed()
 	s.monitor = newMonitor(tl, &s.journal)
-	s.adaptive = newAdaptive(tl, &s.journal)
+	s.cpu = &cpuGate{seed: s.seed, track: newTrack(),
+		queue: queue{timeline: tl, journal: &s.journal, cause: CauseCPU, what: "the CPU"}}
+	s.latency = &latencyGate{seed: s.seed, shift: 1,
+		queue: queue{timeline: tl, journal: &s.journal, cause: CauseLatency, what: "a slow route"}}
 	if err := s.Update(cfg); err != nil {
 		return nil, err
 	}
@@ -92,7 +98,7 @@ func (s *Shedder) Update(cfg Config) error {
 	if err := cfg.Validate(); err != nil {
 		return err
 	}
-	r := &rule{Config: cfg.clone(), adaptive: or(cfg.Adaptive, true)}
+	r := &rule{Config: cfg.clone(), adaptive: or(cfg.Adaptive, true) && !cfg.Disabled && !s.timeline.Virtual()}
 	r.counted = r.MaxRate != nil || r.MaxMeanLatency != nil || r.MaxLoad != nil
 	r.fixed = r.counted || r.MaxConcurrent != nil || r.Pressure != nil
 
@@ -107,7 +113,8 @@ func (s *Shedder) Update(cfg Config) error {
 	}
 	s.rule.Store(r)
 	s.monitor.update(r.Config)
-	s.adaptive.update(r.adaptive && !r.Disabled, r.DryRun)
+	s.cpu.update(r.adaptive && !s.closed, r.DryRun)
+	s.latency.update(r.adaptive && !s.closed, r.DryRun)
 	return nil
 }
 
@@ -117,9 +124,12 @@ func (s *Shedder) Update(cfg Config) error {
 func (s *Shedder) SetReader(read func(now time.Time) sysload.Stats) { s.monitor.setReader(read) }
 
 // Do runs work and returns its error, unless the call is shed: then it returns
-// an error that matches [admit.ErrOverloaded]. If ctx is cancelled while the
-// call waits its turn, it returns ctx's error.
+// an error that matches [admit.ErrOverloaded]. If ctx ends before the call's
+// turn comes, it returns ctx's error.
 func (s *Shedder) Do(ctx context.Context, work func(context.Context) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	r := s.rule.Load()
 	if r.Disabled {
 		return judge.Unmark(work(ctx))
@@ -149,18 +159,47 @@ func (s *Shedder) Do(ctx context.Context, work func(context.Context) error) erro
 // timeline. It may block while the call waits its turn, though never with
 // DryRun. Acting on DryRun's refusals, and on Disabled, is up to the caller.
 func (s *Shedder) Admit(ctx context.Context, now time.Duration, route *Route) (Ticket, error) {
-	r := s.rule.Load()
-	if r.fixed {
-		return s.admitFixed(ctx, now, route, r)
+	var t Ticket
+	var err error
+	if r := s.rule.Load(); r.fixed {
+		t, err = s.admitFixed(ctx, now, route, r)
+	} else if r.adaptive {
+		t, err = s.admitAdaptive(ctx, now, route)
 	}
-	if !r.adaptive {
-		return Ticket{}, nil
+	if err == nil {
+		s.tally.admit(ctx, now)
+	} else if errors.Is(err, admit.ErrRejected) {
+		s.tally.refuse(ctx, now)
 	}
-	return s.adaptive.admit(ctx, now, route)
+	return t, err
+}
+
+// admitAdaptive passes the two gates. The CPU's is first, so that the other
+// counts only calls that are running.
+func (s *Shedder) admitAdaptive(ctx context.Context, arrived time.Duration, route *Route) (t Ticket, err error) {
+	t = Ticket{route: route, start: arrived}
+	if int64(arrived) >= s.cpu.due.Load() {
+		if t.waited, err = s.cpu.admit(ctx, arrived); t.waited && err == nil {
+			t.start, err = s.timeline.Now(), ctx.Err()
+		}
+	}
+	if err == nil && route.late(t.start) {
+		var waited bool
+		if t.shift, waited, err = s.latency.admit(ctx, arrived, t.start); waited && err == nil {
+			t.start, t.waited = s.timeline.Now(), true
+			if err = ctx.Err(); err != nil {
+				s.latency.done(t, t.start, admit.Ignored)
+			}
+		}
+	}
+	if err != nil {
+		return Ticket{}, err
+	}
+	return t, nil
 }
 
 func (s *Shedder) admitFixed(ctx context.Context, now time.Duration, route *Route, r *rule) (t Ticket, err error) {
-	if r.Pressure != nil && s.monitor.shedding.Load() && !s.sieve.keeps(ctx, r.Pressure) {
+	if r.Pressure != nil && s.monitor.shedding.Load() && !s.sieve.keeps(rankOf(ctx, s.seed, now), r.Pressure) {
 		return t, refusal("the machine is under pressure", min(r.Pressure.interval(), retryAfter))
 	}
 	var index int64
@@ -177,7 +216,7 @@ func (s *Shedder) admitFixed(ctx context.Context, now time.Duration, route *Rout
 		}
 	}
 	if err == nil && r.adaptive {
-		t, err = s.adaptive.admit(ctx, now, route)
+		t, err = s.admitAdaptive(ctx, now, route)
 	}
 	if err != nil {
 		if slot {
@@ -207,8 +246,8 @@ func (s *Shedder) takeSlot(ctx context.Context, r *rule) (waited bool, err error
 // Done ends an admitted call at now. An Ignored call adds no sample, so that is
 // the outcome for one that turns into a stream, or that a later step refuses.
 func (s *Shedder) Done(t Ticket, now time.Duration, o admit.Outcome) {
-	if t.weight > 0 {
-		s.adaptive.done(t, now, o)
+	if t.route != nil {
+		s.latency.done(t, now, o)
 	}
 	if t.slot {
 		s.slots.Release(1, now, 0, admit.Ignored)
@@ -221,9 +260,12 @@ func (s *Shedder) Done(t Ticket, now time.Duration, o admit.Outcome) {
 // Status returns the state at now, a reading of the timeline. It may read the
 // container's files, at most once a second.
 func (s *Shedder) Status(now time.Duration) Status {
-	delay, limit, waiting := s.adaptive.status(now)
-	status := s.journal.status()
-	status.RunQueueDelay, status.Limit, status.Waiting = delay, limit, waiting+s.slots.Status().Waiting
+	r, status := s.rule.Load(), s.journal.status()
+	var forCPU, forLimit int
+	status.RunQueueDelay, forCPU = s.cpu.status(now)
+	status.Limit, status.LimitReason, forLimit = s.latency.status(now)
+	status.Waiting = forCPU + forLimit + s.slots.Status().Waiting
+	status.DryRun, status.Disabled, status.Priorities = r.DryRun, r.Disabled, s.tally.status()
 	status.System = s.monitor.reading(now)
 	return status
 }
@@ -231,7 +273,12 @@ func (s *Shedder) Status(now time.Duration) Status {
 // Close stops all measuring and leaves no goroutine or timer. Afterwards no call
 // waits, and only the fixed caps refuse any.
 func (s *Shedder) Close() {
+	s.updating.Lock()
+	defer s.updating.Unlock()
+	s.closed = true
 	s.monitor.close()
-	s.adaptive.close()
+	s.latency.update(false, false)
+	s.cpu.update(false, false)
+	s.cpu.close()
 	s.slots.Close()
 }

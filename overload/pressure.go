@@ -1,11 +1,8 @@
 package overload
 
 import (
-	"context"
 	"fmt"
-	"hash/maphash"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -200,43 +197,4 @@ func (m *monitor) reading(now time.Duration) sysload.Stats {
 		m.refresh(now)
 	}
 	return m.stats
-}
-
-// A sieve keeps a set share of calls, taken from the highest priority down.
-type sieve struct {
-	seed maphash.Seed
-
-	mu   sync.Mutex
-	seen [admit.Critical - admit.Background + 1]float64 // recent calls by priority
-}
-
-// sieveMemory is about how many calls the mix of priorities is judged from.
-const sieveMemory = 200
-
-func (s *sieve) keeps(ctx context.Context, p *Pressure) bool {
-	keep := or(p.Keep, defaultKeep)
-	if p.Random || keep == 0 || keep == 1 {
-		return rand.Float64() < keep
-	}
-	place := rand.Float64()
-	if key, ok := admit.KeyFrom(ctx, ""); ok {
-		place = float64(maphash.String(s.seed, key)>>11) / (1 << 53)
-	}
-	own := int(admit.PriorityFrom(ctx) - admit.Background)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.seen[own]++
-	var above, all float64
-	for i, n := range s.seen {
-		all += n
-		if i > own {
-			above += n
-		}
-	}
-	kept := above+place*s.seen[own] < keep*all
-	for i := range s.seen {
-		s.seen[i] *= 1 - 1.0/sieveMemory
-	}
-	return kept
 }

@@ -66,14 +66,32 @@ type Status struct {
 	// RunQueueDelay is how long a new request last took to reach the CPU.
 	RunQueueDelay time.Duration `json:"run_queue_delay_ns"`
 	// Limit is the adaptive limit on calls in flight, or 0 while none is needed.
+	// It covers only the routes that are slower than usual.
 	Limit int `json:"limit"`
+	// LimitReason says in words why there is a Limit.
+	LimitReason string `json:"limit_reason,omitempty"`
 	// Waiting is the number of calls that wait their turn.
 	Waiting int `json:"waiting"`
+	// Priorities has the counts of each priority, highest first.
+	Priorities []PriorityStatus `json:"priorities"`
+	// DryRun and Disabled repeat those of the [Config].
+	DryRun   bool `json:"dry_run,omitempty"`
+	Disabled bool `json:"disabled,omitempty"`
 	// Changes holds the latest changes, oldest first.
 	Changes []Change `json:"changes,omitempty"`
 	// System is a reading of the container, at most about a second old. Every
 	// figure is unknown on an injected clock.
 	System sysload.Stats `json:"system"`
+}
+
+// PriorityStatus holds the running totals of one priority.
+type PriorityStatus struct {
+	Priority admit.Priority `json:"priority"`
+	// Admitted counts only the calls within 10 s after a refusal, so that a calm
+	// Shedder does no counting. It is there to give Shed a scale.
+	Admitted uint64 `json:"admitted"`
+	// Shed counts the calls refused, or that a dry run would have refused.
+	Shed uint64 `json:"shed"`
 }
 
 // String describes the state in one line.

@@ -1,0 +1,142 @@
+//go:build linux
+
+// Command overload measures how much useful work a server does when it is sent
+// more than it can serve, with Spillway's defaults and with other libraries'.
+//
+// The server has one core and an open-loop generator another. Latency runs from
+// the time at which a request was due to be sent. Capacity is measured first, on
+// the same handler with no protection. The command exits with status 1 if
+// Spillway misses a bar. It needs root, to give each server a cgroup.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/zeromicro/go-zero/core/logx"
+)
+
+type options struct {
+	run        *regexp.Regexp
+	contenders []string
+	length     time.Duration
+	chart      string
+	cgroup     bool
+	verbose    bool
+}
+
+func main() {
+	logx.Disable() // go-zero would log every refusal, at its own cost
+	log.SetFlags(0)
+	log.SetPrefix("overload: ")
+	if err := dispatch(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// dispatch plays the part that this process was started for.
+func dispatch() error {
+	switch os.Getenv(roleVariable) {
+	case "":
+		return becomeGenerator()
+	case "enter":
+		return becomeServer()
+	case "server":
+		return serve(os.Args[1])
+	}
+	var o options
+	run := flag.String("run", "^(surge|flood|retry|calm)/", "regular expression for the scenarios to run; ^other/ has more")
+	contenders := flag.String("contenders", strings.Join(contenderNames, ","), "whom to measure; all but spillway run only surge/")
+	flag.DurationVar(&o.length, "for", 20*time.Second, "how long each surge or calm run lasts")
+	flag.StringVar(&o.chart, "chart", "", "write the goodput chart to this SVG `file`")
+	flag.BoolVar(&o.cgroup, "cgroup", true, "give the server a cgroup; without, quotas are skipped and peers see an idle machine")
+	flag.BoolVar(&o.verbose, "v", false, "print each second's figures, and the shedder's log")
+	flag.Parse()
+	var err error
+	if o.run, err = regexp.Compile(*run); err != nil {
+		return fmt.Errorf("-run: %w", err)
+	}
+	o.contenders = strings.Split(*contenders, ",")
+	if i := slices.IndexFunc(o.contenders, func(c string) bool { return !slices.Contains(contenderNames, c) }); i >= 0 {
+		return fmt.Errorf("-contenders: no %q among %v", o.contenders[i], contenderNames)
+	}
+	if o.length < 2*time.Second {
+		return errors.New("-for must be at least 2s")
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	return o.measure(ctx)
+}
+
+func (o options) measure(ctx context.Context) error {
+	var results []result
+	var missed int
+	capacities := map[string]float64{}
+	for _, s := range scenarios {
+		if !o.run.MatchString(s.name) {
+			continue
+		}
+		if s.Quota > 0 && !o.cgroup {
+			fmt.Printf("%-22s skipped: it needs a cgroup\n", s.name)
+			continue
+		}
+		key := fmt.Sprint(s.workload)
+		if capacities[key] == 0 {
+			var err error
+			if capacities[key], err = o.capacity(ctx, s.workload); err != nil {
+				return fmt.Errorf("%s: %w", s.name, err)
+			}
+		}
+		for _, contender := range o.contenders {
+			if contender != ours && !strings.HasPrefix(s.name, "surge/") {
+				continue
+			}
+			r, err := o.play(ctx, s, contender, capacities[key])
+			if err != nil {
+				return fmt.Errorf("%s, %s: %w", s.name, contender, err)
+			}
+			missed += r.print(o.verbose)
+			results = append(results, r)
+		}
+	}
+	if len(results) == 0 {
+		return errors.New("-run and -contenders leave nothing to run")
+	}
+	if o.chart != "" {
+		if err := os.WriteFile(o.chart, chart(results), 0o644); err != nil {
+			return err
+		}
+	}
+	if missed > 0 {
+		return fmt.Errorf("%d bars missed", missed)
+	}
+	return nil
+}
+
+func (o options) capacity(ctx context.Context, w workload) (rate float64, err error) {
+	w.Jobs = 0 // what a background job takes is part of what is lost
+	err = withServer(ctx, setup{w, unprotected, false}, o.cgroup, func(address string) error {
+		rate, err = saturate(address, w)
+		return err
+	})
+	return rate, err
+}
+
+func (o options) play(ctx context.Context, s scenario, contender string, capacity float64) (result, error) {
+	r := result{scenario: s, contender: contender, capacity: capacity, length: o.length}
+	err := withServer(ctx, setup{s.workload, contender, o.verbose}, o.cgroup, func(address string) error {
+		r.replies = generate(ctx, address, s, s.schedule(capacity, o.length))
+		return ctx.Err()
+	})
+	return r, err
+}

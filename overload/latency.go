@@ -1,0 +1,150 @@
+package overload
+
+import (
+	"context"
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillway/spillway/admit"
+	"github.com/spillway/spillway/internal/adaptive"
+)
+
+// A Route is what a Shedder knows of one kind of call: how long it usually takes.
+// The zero value is ready to use. It must not be copied, or shared between Shedders.
+type Route struct {
+	lateUntil atomic.Int64
+
+	mu       sync.Mutex
+	baseline adaptive.Baseline
+	epoch    uint32
+}
+
+func (r *Route) late(now time.Duration) bool { return int64(now) < r.lateUntil.Load() }
+
+// A latencyGate limits the calls in flight when they queue behind the handlers.
+//
+// It covers only routes that have lately been slower than their own baseline, so
+// a slow route holds up no healthy one. They share one limit, since they may well
+// share one bottleneck, and then only a cut to all of them shows it.
+type latencyGate struct {
+	limited atomic.Bool
+	epoch   atomic.Uint32
+
+	queue
+	seed    maphash.Seed
+	off     bool
+	limit   adaptive.Limit
+	running int
+	// shift numbers the count in running, which starts afresh if its calls hang.
+	shift uint32
+}
+
+// admit lets in a call to a late route, and returns the shift that counts it, or 0.
+func (g *latencyGate) admit(ctx context.Context, arrived, now time.Duration) (shift uint32, waited bool, err error) {
+	g.mu.Lock()
+	if g.limit.Arrive(now, 1) {
+		g.running = 0
+		g.shift++
+		g.follow(now)
+	}
+	shift = g.shift
+	switch limit := g.limit.Value(); {
+	case g.off:
+		shift = 0
+	case limit == 0 || g.running < limit && len(g.waiters) == 0:
+		g.running++
+	case g.limit.DryRun:
+		shift, err = 0, g.pretend(now, g.limit.Reason)
+	default:
+		if err := g.wait(ctx, rankOf(ctx, g.seed, now), arrived, now); err != nil {
+			return 0, true, err
+		}
+		g.mu.Lock()
+		shift, waited = g.shift, true
+	}
+	g.mu.Unlock()
+	return shift, waited, err
+}
+
+func (g *latencyGate) done(t Ticket, now time.Duration, outcome admit.Outcome) {
+	var sample adaptive.Sample
+	var late bool
+	if outcome != admit.Ignored {
+		sample, late = g.observe(t.route, now, max(now-t.start, 0), outcome == admit.Success)
+	}
+	if !late && t.shift == 0 {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if late && !g.off {
+		g.limit.Observe(now, sample, max(g.running, 1))
+	}
+	if t.shift == g.shift && g.running > 0 {
+		g.running--
+	}
+	g.follow(now)
+}
+
+// observe teaches r, and reports whether the limit should hear of the call too.
+func (g *latencyGate) observe(r *Route, now, took time.Duration, ok bool) (adaptive.Sample, bool) {
+	late := r.late(now)
+	if late {
+		r.mu.Lock()
+	} else if !r.mu.TryLock() {
+		return adaptive.Sample{}, false // a route this busy can spare a sample
+	}
+	defer r.mu.Unlock()
+	if epoch := g.epoch.Load(); epoch != r.epoch {
+		if r.epoch = epoch; late {
+			r.baseline.Rebase()
+		}
+	}
+	sample, useful := r.baseline.Observe(took, ok, late && g.limited.Load())
+	if useful && r.baseline.Late(sample) {
+		// It runs out, so that a route that gets no calls through is let go.
+		r.lateUntil.Store(int64(now + 2*time.Second + 4*took))
+		late = true
+	}
+	return sample, useful && late
+}
+
+// follow acts on the state of the limit.
+func (g *latencyGate) follow(now time.Duration) {
+	limit := g.limit.Value()
+	g.limited.Store(limit > 0)
+	g.epoch.Store(g.limit.Epoch())
+	if g.trial = 0; g.limit.OnTrial() {
+		g.trial = g.limit.Patience()
+	}
+	if limit == 0 {
+		limit = g.running + maxWaiting
+	}
+	if len(g.waiters) > 0 {
+		g.running += g.serve(now, limit-g.running, nil)
+	}
+}
+
+func (g *latencyGate) update(on, dryRun bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.off == !on && g.limit.DryRun == dryRun {
+		return
+	}
+	g.off = !on
+	g.running += len(g.waiters)
+	g.open()
+	g.limit.Reset(dryRun)
+	g.limited.Store(false)
+}
+
+func (g *latencyGate) status(now time.Duration) (limit int, reason string, waiting int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.limit.Stale(now) {
+		return 0, "", len(g.waiters)
+	}
+	return g.limit.Value(), g.limit.Reason(), len(g.waiters)
+}
