@@ -253,7 +253,7 @@ func (a *attempt) takeSlots() error {
 
 func (a *attempt) queue(i int) error {
 	b, left := &a.plan.slots[i], a.left()
-	if b.dry || b.config.MaxWait == 0 {
+	if b.dry || b.config.MaxWait == 0 && !b.config.Adaptive {
 		left = 0
 	}
 	err := b.live.Acquire(a.caller, a.weight, left)

@@ -277,7 +277,7 @@ func (p *plan) mayWait() bool {
 		}
 	}
 	for i := range p.slots {
-		if p.slots[i].config.MaxWait > 0 {
+		if c := &p.slots[i].config; c.MaxWait > 0 || c.Adaptive {
 			return true
 		}
 	}
