@@ -65,6 +65,7 @@ type task[T any] struct {
 	work     func(context.Context) (T, error)
 	fallback func(context.Context, error) (T, error)
 	permit   Permit
+	outcome  Outcome
 	watches  [2]func() bool // each stops a call of abandon
 }
 
@@ -77,7 +78,11 @@ func (t *task[T]) send() {
 	s := send(t.caller, t.r, Request[T]{Attempt: func(permit Permit) (T, error) {
 		attempt := newTask(t.caller, t.r, t.work)
 		attempt.start(permit)
-		return attempt.Wait()
+		value, err := attempt.Wait()
+		if attempt.outcome == Success {
+			err = Expected(err) // finishing the permit took the mark off
+		}
+		return value, err
 	}}, nil)
 	t.conclude(s.value, s.result)
 }
@@ -124,6 +129,7 @@ func (t *task[T]) run() {
 }
 
 func (t *task[T]) conclude(value T, res result) {
+	t.outcome = res.outcome
 	if res.err == nil || t.fallback == nil {
 		t.resolve(value, res.err)
 		return
