@@ -53,7 +53,7 @@ The console can make changes only if SPILLWAY_TOKEN is set.`,
 	flags.StringVar(&f.upstream, "upstream", "", "`URL` of the service: http, https, or h2c for HTTP/2 without TLS")
 	flags.StringVar(&f.rules, "rules", "", "rule `file`, watched for changes")
 	flags.StringVar(&f.console, "console", "", "`address` for the console and /metrics")
-	flags.BoolVar(&f.protectReads, "protect-reads", false, "ask for SPILLWAY_TOKEN to view the console too")
+	flags.BoolVar(&f.protectReads, "protect-reads", false, "ask for SPILLWAY_TOKEN to view the console and /metrics too")
 	flags.StringVar(&f.record, "record", "", "append each call to this `file`, for spillway replay")
 	flags.StringVar(&f.priorityHeader, "priority-header", "", "take each request's priority from this `header`")
 	flags.StringVar(&f.callerHeader, "caller-header", "", "take each request's caller from this `header`")

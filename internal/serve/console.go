@@ -24,6 +24,6 @@ func Console(ctx context.Context, g *spillway.Guard, config console.Config) http
 
 	mux := http.NewServeMux()
 	mux.Handle("/", c)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	mux.Handle("GET /metrics", c.Protect(promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})))
 	return mux
 }
