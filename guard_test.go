@@ -1,6 +1,7 @@
 package spillway_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -103,6 +104,40 @@ func TestBulkheadFollowsReloads(t *testing.T) {
 		f.apply("")
 		equal(t, "wait once the rule is gone", timed(func() { _, err := waiter.Wait(); f.is(err, nil) }), 0)
 	})
+}
+
+func TestEachSectionIsAddedChangedAndRemovedLive(t *testing.T) {
+	sleep := func(ctx context.Context) error { time.Sleep(time.Second); return ctx.Err() }
+	for _, tc := range []struct {
+		format, loose, tight string
+		want                 error
+	}{
+		{"timeout: %s", "1m", "1ms", spillway.ErrTimeout},
+		{"deadline: %s", "1m", "1ms", spillway.ErrTimeout},
+		{"callers: {deny: [%s]}", "other", "''", spillway.ErrDenied},
+		{"breaker: {min_calls: 1, slow_ratio: 0.1, open_for: 1h, slow_call: %s}", "1m", "1ms", spillway.ErrOpen},
+		{"rate_limit: {limit: %s}", "9", "0", spillway.ErrRateLimited},
+		{"key_concurrency: {key: user, max_concurrent: %s}", "9", "0", spillway.ErrBulkheadFull},
+		{"bulkhead: {max_concurrent: %s}", "9", "0", spillway.ErrBulkheadFull},
+		{"bulkhead: {max_concurrent: 0, dry_run: %s}", "true", "false", spillway.ErrBulkheadFull},
+		{"bulkhead: {max_concurrent: 0, disabled: %s}", "true", "false", spillway.ErrBulkheadFull},
+		{"bulkhead: {max_concurrent: 0}, dry_run: %s", "true", "false", spillway.ErrBulkheadFull},
+		{"bulkhead: {max_concurrent: 0}, disabled: %s", "true", "false", spillway.ErrBulkheadFull},
+	} {
+		t.Run(tc.format, func(t *testing.T) {
+			withDep(t, "", func(f fixture) {
+				after := func(sections string) error {
+					f.apply(sections)
+					_ = f.do(sleep) // a breaker needs a call to judge
+					return f.do(sleep)
+				}
+				f.is(after(fmt.Sprintf(tc.format, tc.loose)), nil)
+				f.is(after(fmt.Sprintf(tc.format, tc.tight)), tc.want)
+				f.is(after(""), nil)
+				f.is(after(fmt.Sprintf(tc.format, tc.tight)), tc.want)
+			})
+		})
+	}
 }
 
 func TestInvalidRulesAreListedAndNothingIsApplied(t *testing.T) {

@@ -44,6 +44,19 @@ func TestHedgeWinnerIsReadableAndLoserIsCancelled(t *testing.T) {
 	})
 }
 
+func TestAttemptsContextEndsWhenTheBodyIsClosed(t *testing.T) {
+	var attempt context.Context
+	server := mock(func(w http.ResponseWriter, r *http.Request) { attempt = r.Context(); fmt.Fprint(w, "reply") })
+	c := &http.Client{Transport: spillhttp.Transport(newGuard(t, resources{"*": {Timeout: new(time.Minute)}}), server)}
+	reply, err := c.Get("http://mock")
+	check(t, err)
+	check(t, attempt.Err())
+	check(t, reply.Body.Close())
+	if attempt.Err() == nil {
+		t.Error("the context outlived the body")
+	}
+}
+
 // drip sends pieces with a pause after each, and then a trailer.
 func drip(kind string, pieces int, pause time.Duration) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
