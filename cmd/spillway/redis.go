@@ -51,6 +51,9 @@ func (f *redisFlags) newGuard(config spillway.Config) (g *spillway.Guard, fleet 
 		g, err = spillway.New(config)
 		return g, nil, func() { _ = g.Close() }, err
 	}
+	if f.config.Instances < 0 {
+		return nil, nil, nil, fmt.Errorf("--instances must be 1 or more, not %d", f.config.Instances)
+	}
 	client, err := f.client()
 	if err != nil {
 		return nil, nil, nil, err

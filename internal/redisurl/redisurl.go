@@ -17,7 +17,8 @@ import (
 // connect, and its errors never hold the password.
 func Open(address string) (redis.UniversalClient, error) {
 	u, err := url.Parse(address)
-	if err != nil || !strings.Contains(address, "://") {
+	// An @ past the host ends a password with a bare /, ? or # in it, which the client's errors would quote.
+	if err != nil || !strings.Contains(address, "://") || u.Scheme != "unix" && strings.Contains(u.EscapedPath()+u.RawQuery+u.Fragment, "@") {
 		return nil, errors.New("write it like redis://localhost:6379 or rediss://user:password@host:6380, with special characters percent-encoded")
 	}
 	query := u.Query()

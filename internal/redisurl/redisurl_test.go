@@ -34,6 +34,7 @@ func TestErrorsHoldNoPassword(t *testing.T) {
 	for _, address := range []string{
 		"localhost:6379", "redis://:se%cret@localhost", "http://:secret@localhost", "redis://:secret/@localhost",
 		"redis://:secret@localhost?cluster=maybe", "redis://:secret@localhost?colour=red",
+		"redis://:12/secret@localhost", "redis://:12?secret@localhost", "redis://:12#secret@localhost", "redis://:a@b/secret@localhost",
 	} {
 		if _, err := redisurl.Open(address); err == nil || strings.Contains(err.Error(), "cret") {
 			t.Errorf("%s: got %v", address, err)
