@@ -142,10 +142,12 @@ func (g *Guard) limiters(old []limiterRule, e *entry, name string, related bool)
 	carry(rules, slices.DeleteFunc(slices.Clone(old), otherKind), func(config ratelimit.Config) *ratelimit.Limiter {
 		return valid(ratelimit.NewOn(g.timeline, config))
 	})
-	for i, l := range rules {
-		if l.config.Scope == ratelimit.ScopeFleet && g.config.Fleet != nil {
-			l.live.Join(g.config.Fleet, name, i)
+	if g.config.Fleet != nil {
+		var live []*ratelimit.Limiter
+		for _, l := range rules {
+			live = append(live, l.live)
 		}
+		ratelimit.Join(g.config.Fleet, name, live...)
 	}
 	return rules
 }

@@ -1,6 +1,9 @@
 package ratelimit
 
 import (
+	"fmt"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -27,12 +30,10 @@ type FleetState struct {
 
 // A LeaseRequest asks for permits from one allowance.
 type LeaseRequest struct {
-	// Resource, Index and Value name the allowance: the resource, the rule's
-	// place among its rate limits, and the key's value or the caller, if any.
-	// Value comes from callers, and may be of any length.
-	Resource string
-	Index    int
-	Value    string
+	// Rule and Value name the allowance. Rule stands for one rate limit of one
+	// resource, and is the same in every release. Value is the key's value or the
+	// caller, if any. It comes from callers, and may be of any length.
+	Rule, Value string
 
 	// Limit, Per and Burst describe it. Buckets is 0 for a token bucket, 1 for a
 	// fixed window and more for a sliding one.
@@ -45,8 +46,8 @@ type LeaseRequest struct {
 	Least, Most int64
 	// Ahead lets a token bucket grant the permits that it will gain in this time.
 	Ahead time.Duration
-	// Spent is how many calls this instance has lately admitted without asking.
-	// They are taken off first, as far as there are permits for them.
+	// Spent is how many calls this instance has lately admitted without a permit.
+	// They are taken off first, even if that leaves a token bucket in debt.
 	Spent int64
 }
 
@@ -63,23 +64,39 @@ type Lease struct {
 	Next time.Duration
 }
 
-// Join shares the limit through f, for as long as Config.Scope is [ScopeFleet].
-// Limiters that join with the same resource and index share one allowance.
-func (l *Limiter) Join(f Fleet, resource string, index int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	r := *l.rule.Load()
-	if r.fleetWide {
-		r.member = &member{fleet: f, resource: resource, index: index}
-		l.install(&r)
+// Join shares the rate limits of one resource through f, those whose Config.Scope
+// is [ScopeFleet]. Call it again after an Update.
+//
+// The fleet knows a limit by its resource, period, key and callers, and by its
+// order only among the limits that agree in all of these.
+func Join(f Fleet, resource string, limiters ...*Limiter) {
+	twins := map[string]int{}
+	for _, l := range limiters {
+		l.mu.Lock()
+		if r := *l.rule.Load(); r.fleetWide {
+			name := r.fleetName(resource)
+			r.member = &member{fleet: f, rule: fmt.Sprintf("%s %d", name, twins[name])}
+			twins[name]++
+			l.install(&r)
+		}
+		l.mu.Unlock()
 	}
+}
+
+// fleetName must never change: stores name their keys after it. It is quoted as
+// ASCII, which does not depend on Go's version of Unicode.
+func (r *rule) fleetName(resource string) string {
+	var per time.Duration
+	if r.shape != nil {
+		per = r.shape.per
+	}
+	return fmt.Sprintf("%+q %d %+q %t %t %+q", resource, int64(per), r.key, r.perCaller, r.except, slices.Sorted(maps.Keys(r.callers)))
 }
 
 // A member is a Limiter's place in a fleet.
 type member struct {
 	fleet         Fleet
-	resource      string
-	index         int
+	rule          string // LeaseRequest.Rule
 	degradedUntil atomic.Int64
 }
 
@@ -164,7 +181,7 @@ func (l *Limiter) ask(mb *member, ls *lease, value string, n int64, longest time
 		return
 	}
 	req := ls.request(n, longest)
-	req.Resource, req.Index, req.Value = mb.resource, mb.index, value
+	req.Rule, req.Value = mb.rule, value
 	answered, m := make(chan struct{}), ls.meter
 	ls.answered, ls.askedAt = answered, m.now
 	go func() {
@@ -174,6 +191,7 @@ func (l *Limiter) ask(mb *member, ls *lease, value string, n int64, longest time
 		defer m.mu.Unlock()
 		if err != nil {
 			ls.failedUntil = now + retryFailed
+			ls.unreported += req.Spent
 		} else {
 			ls.receive(req, got, now)
 		}

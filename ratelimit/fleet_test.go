@@ -19,6 +19,7 @@ const fleetWait = 20 * ms
 // that leasing can be judged exactly. Package spillredis tests the real store.
 type memoryFleet struct {
 	instances int
+	delay     time.Duration // on top of the millisecond; set it before the first call
 
 	mu       sync.Mutex
 	due      map[string]time.Time
@@ -43,7 +44,7 @@ func (f *memoryFleet) hang() (resume func()) {
 }
 
 func (f *memoryFleet) Lease(req ratelimit.LeaseRequest) (ratelimit.Lease, error) {
-	time.Sleep(ms)
+	time.Sleep(ms + f.delay)
 	f.mu.Lock()
 	if hung := f.hung; hung != nil {
 		f.mu.Unlock()
@@ -54,7 +55,7 @@ func (f *memoryFleet) Lease(req ratelimit.LeaseRequest) (ratelimit.Lease, error)
 	f.requests++
 	interval := float64(req.Per) / req.Limit
 	level := float64(req.Burst) - float64(max(time.Until(f.due[req.Value]), 0))/interval
-	level -= min(float64(req.Spent), max(level, 0))
+	level -= float64(req.Spent)
 	permits := min(req.Most, int64(math.Floor(level+float64(req.Ahead)/interval+1e-6)))
 	if permits < req.Least {
 		permits = 0
@@ -73,7 +74,7 @@ func inFleet(t *testing.T, cfg ratelimit.Config, instances int, test func(*testi
 		limiters := make([]*ratelimit.Limiter, instances)
 		for i := range limiters {
 			limiters[i], _ = ratelimit.New(cfg)
-			limiters[i].Join(f, "api", 0)
+			ratelimit.Join(f, "api", limiters[i])
 		}
 		test(t, f, limiters)
 		time.Sleep(time.Second) // for the requests under way
@@ -230,9 +231,46 @@ func TestALimitLeavesTheFleetWithItsScope(t *testing.T) {
 		if err := limiters[0].Update(ratelimit.Config{Limit: new(8.0)}); err != nil {
 			t.Fatal(err)
 		}
-		limiters[0].Join(f, "api", 0)
+		ratelimit.Join(f, "api", limiters[0])
 		if err := limiters[0].Wait(background); err != nil || f.requests > 0 {
 			t.Errorf("got %v after %d requests", err, f.requests)
+		}
+	})
+}
+
+func TestASlowStoreNeitherRaisesALimitNorWastesIt(t *testing.T) {
+	for _, limit := range []float64{20, 2000} {
+		inFleet(t, ratelimit.Config{Limit: &limit, Burst: int(limit / 5)}, 4, func(t *testing.T, f *memoryFleet, limiters []*ratelimit.Limiter) {
+			f.delay = 2 * fleetWait
+			_, total, slowest := offer(limiters, 10*time.Second, 2.4*limit, 0.2*limit, 0.2*limit, 0.2*limit)
+			if part := float64(total) / (10 * limit); part < 0.95 || part > 1.05 || slowest > fleetWait {
+				t.Errorf("admitted %.0f %% of %v a second; the slowest call took %v", 100*part, limit, slowest)
+			}
+		})
+	}
+}
+
+func TestACallThatASlowStoreAnswersLateIsChargedOnce(t *testing.T) {
+	inFleet(t, ratelimit.Config{Limit: new(10.0), Per: 24 * time.Hour}, 2, func(t *testing.T, f *memoryFleet, limiters []*ratelimit.Limiter) {
+		f.delay = 2 * fleetWait
+		if _, total, _ := offer(limiters, 2*time.Minute, 0.25); total != 10 {
+			t.Errorf("admitted %d, want 10", total)
+		}
+	})
+}
+
+func TestAFailedRequestDoesNotForgiveWhatWasAdmitted(t *testing.T) {
+	inFleet(t, ratelimit.Config{Limit: new(10.0), Per: 24 * time.Hour}, 2, func(t *testing.T, f *memoryFleet, limiters []*ratelimit.Limiter) {
+		admitted := 0
+		for range 6 {
+			resume := f.hang()
+			_, total, _ := offer(limiters, time.Second, 1)
+			admitted += total
+			resume()
+			time.Sleep(time.Second)
+		}
+		if _, total, _ := offer(limiters, time.Second, 20); admitted != 5 || total != 5 {
+			t.Errorf("admitted %d and then %d, want 5 and 5", admitted, total)
 		}
 	})
 }

@@ -47,6 +47,7 @@ type lease struct {
 	waiting     int64 // the weight of the calls that wait for it
 	failedUntil time.Duration
 	unreported  int64 // admitted on the local share since the last request
+	unpaid      int64 // admitted on it while the last answer was late, beyond what that granted
 
 	next     time.Duration // the store has nothing for a need of nextNeed before this
 	nextNeed int64
@@ -112,9 +113,10 @@ func (ls *lease) request(n int64, longest time.Duration) LeaseRequest {
 	req := LeaseRequest{
 		Limit: s.limit, Per: s.per, Burst: s.burst, Buckets: s.buckets,
 		Least: max(n-ls.held, 1), Ahead: ls.reach(longest),
-		Spent: min(ls.unreported, int64(math.Ceil(m.spent(m.now)*float64(m.shape.burst)))),
+		// What the share has regained since, the store's bucket has regained too.
+		Spent: ls.unpaid + min(ls.unreported, int64(math.Ceil(m.spent(m.now)*float64(m.shape.burst)))),
 	}
-	ls.unreported = 0
+	ls.unreported, ls.unpaid = 0, 0
 	req.Most = max(req.Least, ls.waiting+n-ls.held)
 	if size := ls.batchSize(); size > 0 {
 		req.Most = max(req.Most, size)
@@ -128,20 +130,30 @@ func (ls *lease) request(n int64, longest time.Duration) LeaseRequest {
 
 func (ls *lease) receive(req LeaseRequest, got Lease, now time.Duration) {
 	ls.next, ls.nextNeed = now+got.Next, req.Least
-	if got.Permits <= 0 {
+	// The first permits of a late answer are for the calls that went on without it.
+	permits := got.Permits - ls.unreported
+	ls.unreported, ls.unpaid = 0, min(max(-permits, 0), ls.meter.shape.burst)
+	if permits <= 0 {
 		return
 	}
-	b := batch{got.Permits, now + got.Ready, now + got.Ready + leaseLife}
-	if ls.shape.buckets > 0 {
-		ls.lapses = now + got.Expires
-		b.expires = min(b.expires, ls.lapses)
-	} else if req.Ahead > ls.shape.maxWait && ls.batchSize() == 0 && got.Permits < minBatch {
+	ls.lapses = now + got.Expires
+	b := ls.newBatch(permits, now+got.Ready)
+	if ls.shape.buckets == 0 && req.Ahead > ls.shape.maxWait && ls.batchSize() == 0 && got.Permits < minBatch {
 		// Busy instances have booked the bucket ahead. A quiet one has paid for
 		// its turn, and uses it early, or it would never get one.
 		b.ready = min(b.ready, now+ls.shape.maxWait/2)
 	}
 	ls.batches = append(ls.batches, b)
 	ls.held += b.permits
+}
+
+// newBatch keeps the permits of a window until their bucket ends. Those of a token
+// bucket are paid for, so they keep at least as long as the fleet takes to regain them.
+func (ls *lease) newBatch(permits int64, ready time.Duration) batch {
+	if ls.shape.buckets > 0 {
+		return batch{permits, ready, ls.lapses}
+	}
+	return batch{permits, ready, ready + max(leaseLife, ls.timeFor(permits))}
 }
 
 // timeFor is how long so many permits take to come ready.
@@ -196,15 +208,8 @@ func (ls *lease) refund(t taken, now time.Duration) {
 			return
 		}
 	}
-	expires := ready + leaseLife
-	if s := ls.shape; s.buckets > 0 {
-		expires = min(expires, ls.lapses)
-	} else {
-		// They are paid for, so they keep for as long as the fleet takes to regain them.
-		expires = max(expires, ready+ls.timeFor(t.amount))
-	}
 	i, _ := slices.BinarySearchFunc(ls.batches, ready, func(b batch, at time.Duration) int { return cmp.Compare(b.ready, at) })
-	ls.batches = slices.Insert(ls.batches, i, batch{t.amount, ready, expires})
+	ls.batches = slices.Insert(ls.batches, i, ls.newBatch(t.amount, ready))
 }
 
 // ready counts the permits that could be used at now.

@@ -3,9 +3,9 @@ package spillredis
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"sync/atomic"
 	"time"
 
@@ -69,8 +69,6 @@ func (l *limits) lease(req ratelimit.LeaseRequest) (ratelimit.Lease, error) {
 // allowanceName is a digest, so that no caller's text reaches Redis, or sets the
 // length or the Cluster slot of a key.
 func allowanceName(req ratelimit.LeaseRequest) string {
-	h := sha256.New()
-	fmt.Fprintf(h, "%q %d ", req.Resource, req.Index)
-	_, _ = io.WriteString(h, req.Value) // a hash never fails
-	return fmt.Sprintf("%x", h.Sum(nil)[:16])
+	sum := sha256.Sum256([]byte(req.Rule + " " + req.Value))
+	return hex.EncodeToString(sum[:16])
 }

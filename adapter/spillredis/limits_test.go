@@ -178,3 +178,40 @@ func TestWhatWasAdmittedInAnOutageIsCharged(t *testing.T) {
 		t.Errorf("admitted %d more, want the other 5", got)
 	}
 }
+
+func TestAnAllowanceFollowsItsRuleAroundTheList(t *testing.T) {
+	t.Parallel()
+	const (
+		head   = "version: 1\nresources:\n  api:\n    rate_limit:\n"
+		daily  = "      - {limit: 6, per: 24h, scope: fleet}\n"
+		others = "      - {limit: 1000, per: 24h}\n      - {limit: 1000, per: 48h, scope: fleet}\n" +
+			"      - {limit: 1000, per: 24h, key: user, scope: fleet}\n      - {limit: 1000, per: 24h, except_callers: [cron], scope: fleet}\n"
+		twin = "      - {limit: 2000, per: 24h, scope: fleet}\n"
+	)
+	a := join(t, redistest.New(t).Client(t), patient, head+daily)
+	settled(t, 6, a)
+	for range 4 {
+		must(t, a.call(background))
+	}
+	must(t, a.edit(head+others+daily+twin))
+	if got := a.drain(background); got != 2 {
+		t.Errorf("admitted %d, want the 2 that were left", got)
+	}
+}
+
+func TestAWindowsKeyEndsWithIt(t *testing.T) {
+	t.Parallel()
+	client := redistest.New(t).Client(t)
+	const period = 8000 * time.Hour
+	a := join(t, client, patient, rulesFor("limit: 5, per: 8000h, window: fixed"))
+	settled(t, 5, a)
+	left := period - time.Duration(client.Time(background).Val().UnixNano())%period
+	must(t, a.call(background))
+	keys := client.Keys(background, "spillway:1:shop:window:*").Val()
+	if len(keys) != 1 {
+		t.Fatalf("found %q", keys)
+	}
+	if got := client.PTTL(background, keys[0]).Val(); got > left+2*time.Second || got < left-time.Minute {
+		t.Errorf("it expires in %v, and the window ends in %v", got, left)
+	}
+}

@@ -1,5 +1,5 @@
 -- Leases permits from a token bucket. The level is below zero while permits
--- that the bucket has yet to gain are booked.
+-- that the bucket has yet to gain are booked or owed.
 -- Returns the permits, and Ready, Expires and Next in microseconds.
 local limit, per, burst = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 local least, most, ahead, spent = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
@@ -18,7 +18,7 @@ if was then
     level, changed = level * (level > 0 and burst / oldBurst or rate / oldRate), true
   end
 end
-level = level - math.min(spent, math.max(level, 0))
+level = level - spent
 
 local permits = math.min(most, math.floor(level + ahead * rate + 1e-9))
 if permits < least then permits = 0 end

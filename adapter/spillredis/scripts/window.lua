@@ -25,7 +25,7 @@ if permits + spent > 0 then
   add(current, permits + spent)
   local text = {}
   for i, b in ipairs(kept) do text[i] = string.format('%.0f:%.0f', b.start, b.count) end
-  redis.call('SET', KEYS[1], table.concat(text, ' '), 'PX', string.format('%.0f', length / 1000 + 1000))
+  redis.call('SET', KEYS[1], table.concat(text, ' '), 'PX', string.format('%.0f', (current + length - now) / 1000 + 1000))
 end
 
 local wait = 0
