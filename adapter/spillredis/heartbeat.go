@@ -51,6 +51,9 @@ func (f *Fleet) keepBeating() {
 
 // beat reports this instance, and catches up with whatever has changed.
 func (f *Fleet) beat(ctx context.Context) {
+	if f.rules != nil {
+		defer f.rules.goAlone() // if its own rules are still not published by then
+	}
 	news, err := f.report(ctx)
 	if f.life.Err() != nil {
 		return

@@ -48,6 +48,11 @@ func (f *Fleet) Override(ctx context.Context, resource string, o spillway.Overri
 	defer cancel()
 	f.overrides.mu.Lock()
 	defer f.overrides.mu.Unlock()
+	// A hung Redis carries out what it was sent when it wakes, long after the
+	// caller was told that it failed. So first see that it answers.
+	if err := f.mergeOverrides(ctx); err != nil {
+		return err
+	}
 	return f.mergeOverrides(ctx, resourceField+resource, fmt.Sprintf("0 %d %s", lasts, text))
 }
 
@@ -93,7 +98,7 @@ func (f *Fleet) mergeOverrides(ctx context.Context, added ...any) error {
 		return err
 	}
 	f.overrides.entries = fields(reply)
-	starting := known == nil && len(added) == 0
+	starting := known == nil
 	for field, entry := range f.overrides.entries {
 		if resource, ok := strings.CutPrefix(field, resourceField); ok && entry != known[field] {
 			f.warn("an override", f.applyOverride(resource, entry, starting))

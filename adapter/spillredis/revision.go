@@ -72,6 +72,9 @@ func Push(ctx context.Context, client redis.UniversalClient, app string, text []
 	if text, err = ruledoc.UTF8(text); err != nil {
 		return Revision{}, err
 	}
+	if _, _, err := s.read(ctx, nil); err != nil { // a hung Redis is not left a push to carry out later
+		return Revision{}, err
+	}
 	return s.write(ctx, Revision{Origin: OriginPush, By: by, Text: text}, always)
 }
 

@@ -1,6 +1,7 @@
 package spillredis_test
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"slices"
@@ -187,9 +188,72 @@ func TestAFollowersRulesOnlyStandIn(t *testing.T) {
 func TestBadConfigs(t *testing.T) {
 	client := redis.NewClient(&redis.Options{Addr: redistest.New(t).Addr()})
 	defer client.Close()
-	for _, config := range []spillredis.Config{{}, {App: "a{b}c"}, {App: "a:b"}, {App: strings.Repeat("a", 65)}, {App: "a", MaxWait: -time.Second}} {
+	for _, config := range []spillredis.Config{{}, {App: "a{b}c"}, {App: "a:b"}, {App: strings.Repeat("a", 65)}, {App: "a", MaxWait: -time.Second}, {App: "a", Rules: 9}} {
 		if _, err := spillredis.Join(client, config, spillway.Config{}); err == nil {
 			t.Errorf("%+v was accepted", config)
 		}
 	}
+}
+
+func TestADeployThatCannotBePublishedAppliesAndCanBeTakenBack(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(*redistest.Server, *redis.Client) error{
+		"hung": func(s *redistest.Server, _ *redis.Client) error { return s.Pause() },
+		"full": func(_ *redistest.Server, c *redis.Client) error {
+			return c.ConfigSet(background, "maxmemory", "1").Err()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := redistest.New(t)
+			client := server.Client(t)
+			a := join(t, client, spillredis.Config{MaxWait: 2 * time.Second}, limitOf(1))
+			settled(t, 1, a)
+			must(t, a.edit(limitOf(2)))
+			must(t, fault(server, client))
+			writeRules(t, a.path, limitOf(3)) // before the heartbeat has noticed
+			eventually(t, "the new file applies", func() bool { return a.status().Limit == 3 })
+			writeRules(t, a.path, limitOf(1))
+			eventually(t, "the fleet's rules are back", func() bool { return a.status().Limit == 2 })
+		})
+	}
+}
+
+func TestWhatAHungRedisFailedDoesNotHappenWhenItWakes(t *testing.T) {
+	t.Parallel()
+	server := redistest.New(t)
+	client := redis.NewClient(&redis.Options{Addr: server.Addr(), MinIdleConns: 8})
+	t.Cleanup(func() { _ = client.Close() })
+	a := join(t, client, patient, limitOf(100))
+	settled(t, 100, a)
+	must(t, a.Override(background, "other", spillway.Override{Action: spillway.Reset})) // Redis now has the script
+	// A new connection would hang in its greeting, and never send the command.
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() { client.BLPop(background, time.Second, "nothing") })
+	}
+	wg.Wait()
+
+	must(t, server.Pause())
+	for _, change := range []func(context.Context) error{
+		func(ctx context.Context) error {
+			return a.Override(ctx, "api", spillway.Override{Action: spillway.ForceOpen})
+		},
+		func(ctx context.Context) error {
+			_, err := spillredis.Push(ctx, client, "shop", []byte(limitOf(5)), "ann")
+			return err
+		},
+	} {
+		ctx, cancel := context.WithTimeout(background, 300*time.Millisecond)
+		if change(ctx) == nil {
+			t.Error("a change was accepted by a hung Redis")
+		}
+		cancel()
+	}
+	must(t, server.Resume())
+	must(t, a.Override(background, "other", spillway.Override{Action: spillway.Reset}))
+	if got := origins(t, client); len(got) != 1 {
+		t.Errorf("the history is %v", got)
+	}
+	must(t, a.call(background))
 }

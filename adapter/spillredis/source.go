@@ -3,7 +3,6 @@ package spillredis
 import (
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"sync"
@@ -100,8 +99,8 @@ func (s *source) Write(ctx context.Context, text []byte, version string) (spillw
 	defer cancel()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.sync(ctx); err != nil {
-		return spillway.Document{}, fmt.Errorf("the rules were not saved: %w", err)
+	if err := s.sync(ctx); err != nil { // and a hung Redis is not left an edit to carry out later
+		return spillway.Document{}, err
 	}
 	if s.current.Load().Version != version {
 		return spillway.Document{}, spillway.ErrConflict
@@ -154,18 +153,31 @@ func (s *source) reloadFile(ctx context.Context) {
 		return
 	}
 	s.own, s.offered = text, !s.publishes()
-	deploy := s.publishes() && !slices.Contains(s.published, digest(text))
-	if s.good.Version == "" || deploy && s.fleet.census.away.Load() { // a deploy does not wait for Redis
+	if s.good.Version == "" {
 		s.showLocal(text)
 	}
 	s.fleet.beatNow.send()
+}
+
+// goAlone puts in force what would be, had Redis taken this instance's own rules:
+// a deploy does not wait for Redis, nor does taking it back.
+func (s *source) goAlone() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.offered:
+	case s.good.Version != "" && slices.Contains(s.published, digest(s.own)):
+		s.show(s.good.Version, s.good.Text)
+	default:
+		s.showLocal(s.own)
+	}
 }
 
 // follow catches up with Redis, if the version there is news.
 func (s *source) follow(ctx context.Context, version string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if version == s.stored && s.offered {
+	if s.offered && version == s.stored && (version == "" || version == s.current.Load().Version) {
 		return nil
 	}
 	return s.sync(ctx)
@@ -227,7 +239,7 @@ func (s *source) offer(ctx context.Context, found Revision) error {
 	_, err := s.fleet.store.write(ctx, Revision{Origin: OriginDeploy, By: s.fleet.config.ID, Text: s.own}, ifNew)
 	before := errors.Is(err, spillway.ErrConflict)
 	if before && found.Version != "" && !slices.Equal(found.Text, s.own) {
-		s.fleet.logger.Info("spillway: this instance's own rules were published before, so the fleet's stand; to replace them, use: spillway rules push",
+		s.fleet.logger.Warn("spillway: this instance's own rules were published before, so the fleet's stand; to replace them, use: spillway rules push",
 			"version", found.Version)
 	}
 	s.offered = err == nil || before

@@ -119,6 +119,9 @@ func Join(client redis.UniversalClient, config Config, guard spillway.Config) (*
 	if config.Instances < 0 || config.MaxWait < 0 {
 		return nil, errors.New("spillredis: Config.Instances and Config.MaxWait must not be negative")
 	}
+	if config.Rules > LocalRules {
+		return nil, fmt.Errorf("spillredis: Config.Rules must be PublishRules, FollowRules or LocalRules, not %d", config.Rules)
+	}
 	config.ID = cmp.Or(config.ID, defaultID())
 	f := &Fleet{
 		config: config, store: store, logger: cmp.Or(guard.Logger, slog.Default()),
