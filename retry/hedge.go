@@ -106,6 +106,10 @@ func (h *Hedger) Status() Status { return h.counts.status() }
 // failed. All attempts' contexts end when it returns; use spillway.Send for a
 // result that needs its context afterwards, or has to be closed.
 func Hedge[T any](ctx context.Context, h *Hedger, work func(context.Context) (T, error)) (T, error) {
+	if err := ctx.Err(); err != nil {
+		var zero T
+		return zero, err
+	}
 	cfg, timeline := h.config.Load(), h.budget.timeline
 	call := race.Race[T]{
 		Timeline: timeline,

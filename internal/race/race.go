@@ -51,11 +51,11 @@ type Race[T any] struct {
 // attempts fail it returns the most telling failure, which is a refusal only if
 // all were refused. A panic in an attempt is raised again here, as an error that
 // holds the value and the stack.
+//
+// The first attempt is made even if ctx has ended, since its caller may have
+// counted it.
 func (r Race[T]) Run(ctx context.Context) (T, error) {
 	var zero T
-	if err := ctx.Err(); err != nil {
-		return zero, err
-	}
 	if r.Timeline == nil {
 		r.Timeline = admit.NewTimeline(nil)
 	}
