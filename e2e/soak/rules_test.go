@@ -39,6 +39,7 @@ var variants = map[string][]string{
 	"key_concurrency": {"{key: user, max_concurrent: 3}", "[{per_caller: true, max_concurrent: 6}, {key: user, max_concurrent: 1, dry_run: true}]", ""},
 	"bulkhead": {
 		"{max_concurrent: 4, max_wait: 60ms, max_queue: 8}", "{max_concurrent: 12}", "{max_concurrent: 2, max_wait: 300ms}",
+		"{adaptive: true}", "{adaptive: true, max_concurrent: 16, max_wait: 30ms}",
 		"{max_concurrent: 1, dry_run: true}", "{max_concurrent: 1, disabled: true}", "",
 	},
 	"pool":          {"wide", "narrow", ""},
