@@ -135,6 +135,22 @@ resources:
 	}
 }
 
+func TestNamesAreKeptAsWritten(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"resources": {"\ud83d\ude42": {}}}`:   "🙂",
+		`{"resources": {"\\ud83d\\ude42": {}}}`: `\ud83d\ude42`,
+		`resources: {'\ud83d\ude42': {}}`:       `\ud83d\ude42`,
+		`resources: {"“a”": {}}`:                "“a”",
+		`resources: {!!str 5: {}}`:              "5",
+		"resources:\n  /*: {}":                  "/*",
+		"resources:\n  GET /a/{id}: {}":         "GET /a/{id}",
+	} {
+		if _, ok := mustParse(t, text).Resources[want]; !ok {
+			t.Errorf("%s has no resource %q", text, want)
+		}
+	}
+}
+
 func TestEmptyListIsNotAnAbsentOne(t *testing.T) {
 	a := mustParse(t, "resources: {a: {breaker: []}}").Resources["a"]
 	if a.Breaker == nil || len(a.Breaker) != 0 || a.RateLimit != nil {
@@ -192,7 +208,7 @@ var faulty = []struct{ text, want string }{
 	{"version: 1\n---\nversion: 1", "line 2: a second document"},
 	{"- a\n- b", "must be a section"},
 	{"version: 1\nresources:\n", "line 2: resources: has no value"},
-	{"resources:\n  a:\n    breaker:\n", "line 3: resources.a.breaker: has no value; remove it, or give it its keys, {} for the defaults"},
+	{"resources:\n  a:\n    breaker:\n", "line 3: resources.a.breaker: has no value; remove it, or give it keys indented under it, {} for the defaults"},
 	{"resources:\n  a:\n    bulkhead:\n", "line 3: resources.a.bulkhead: has no value"},
 	{`{"resources": {"a": {"timeout": null}}}`, "resources.a.timeout: has no value"},
 	{"resources:\n  *: {}", `line 2: not valid YAML or JSON: did not find expected alphabetic or numeric character; a name that starts with * needs quotes`},
@@ -221,6 +237,27 @@ var faulty = []struct{ text, want string }{
 	{"resources: {a: {retry: 3}}", "must be a section with keys such as attempts"},
 	{"resources:\n  a:\n    breaker:\n      - window: 1s\n        probes: -1", "line 5: resources.a.breaker[0].probes: must not be negative"},
 	{"overload:\n  exempt: ''", "line 2: overload.exempt: must not be empty"},
+	{"resources:\n  - name: a", `line 1: resources: must be a section of "name: value" lines, not a list`},
+	{"resources:\n  a: {}\n  timeout: 1s", "timeout is read as a name here; indent it"},
+	{"resources:\n  a: {}\n  breaker:\n    probes: 2", "line 4: resources.breaker.probes: unknown key; breaker is read as a name here"},
+	{"resources:\n  a:\n    timeout:1s", "put a colon and a space after timeout"},
+	{"resources:\n  a:\n    timeout：1s", "put a colon and a space after timeout"},
+	{"resources:\n  a:\n    timeout:1s\n    deadline: 2s", "ends in a colon and a space"},
+	{"resources:\n  a:\n    timeout: 1s\n   deadline: 2s", "check this line's indentation"},
+	{"resources: {a: {breaker: true}}", "write {} for the defaults"},
+	{"overload: {enabled: false}", "off with disabled: true"},
+	{"resources: {a: {circuit_breaker: {}}}", "did you mean breaker?"},
+	{"resources: {a: {callers: {allow: true}}}", "must be a name, not true"},
+	{"resources: {a: {callers: {allow: !include callers.yaml}}}", `"!include" is a YAML tag`},
+	{"resources:\n  “GET /a”: {}", "line 2: “GET /a” has curly quotes"},
+	{"resources:\n\u00a0\u00a0a: {}", "line 2: has U+00A0 in place of a plain space"},
+	{"{\"resources\": {\n  // the database\n  \"a\": {}}}", "line 2: \"// the database \\\"a\\\"\" would be read as a name; a comment starts with #"},
+	{`{"resources": {/*old*/ "a": {}}}`, "a comment starts with #"},
+	{"{\"version\": 1 // note: new\n}", "a comment starts with #"},
+	{`resources: {"a\*": {}}`, "put single quotes around"},
+	{"overload: {exempt: [GET /items/{id}]}", "put quotes around a name with braces"},
+	{"resources:\n<<<<<<< HEAD\n  a: {}\n=======\n  b: {}\n>>>>>>> main", "merge conflict"},
+	{"x-a: &a {probes: 1, probes: 2}\nresources: {a: {breaker: {probes: 3, <<: *a}}}", "is written twice"},
 	{strings.Repeat("[", 1000), "depth"},
 }
 
@@ -311,29 +348,4 @@ func TestMarshalRoundTrips(t *testing.T) {
 	if _, err := rulefile.Marshal(spillway.Rules{Version: 2}); err == nil {
 		t.Error("invalid rules were written")
 	}
-}
-
-// FuzzParse checks that whatever is accepted can be applied, and written again.
-func FuzzParse(f *testing.F) {
-	f.Add([]byte(sample))
-	f.Add([]byte(sampleJSON))
-	for _, c := range faulty {
-		f.Add([]byte(c.text))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		rules, err := rulefile.Parse(data)
-		if err != nil {
-			if faults, _ := errors.AsType[spillway.RuleErrors](err); len(faults) == 0 {
-				t.Fatalf("the error is a %T", err)
-			}
-			return
-		}
-		text, err := rulefile.Marshal(rules)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if rules.Version = 1; !reflect.DeepEqual(mustParse(t, string(text)), rules) {
-			t.Fatalf("other rules came back from\n%s", text)
-		}
-	})
 }

@@ -26,6 +26,7 @@ func Warnings(file ruledoc.File) []spillway.RuleError {
 		rules := all.ofEntry(key)
 		usedPools[valueOf(rules.Pool)] = true
 		w.name(key, check.Path{"resources", key})
+		w.indentation(key)
 		w.timing(rules)
 		w.limits(rules)
 		if name, exact := pattern.Parse(key).Exact(); exact && exempt(valueOf(file.Rules.Overload), name) && !reflect.ValueOf(file.Rules.Resources[key]).IsZero() {
@@ -80,6 +81,17 @@ func (w *warner) values(v reflect.Value, path check.Path) {
 			}
 			w.values(v.Index(i), under(check.Index(i)))
 		}
+		if v.Type().Elem().Kind() == reflect.String && !v.IsNil() && v.Len() == 0 && path[len(path)-1] == "callers" {
+			w.warn(path, "an empty list is as none, so the rule applies to every caller")
+		}
+	case reflect.String:
+		key := path[len(path)-1]
+		if strings.HasPrefix(key, "[") {
+			key = path[len(path)-2]
+		}
+		if slices.Contains(exactNames, key) && strings.Contains(v.String(), "*") {
+			w.warn(path, "%q is no pattern here, and matches only that very name", v)
+		}
 	case reflect.Map:
 		for _, key := range slices.SortedFunc(v.Seq(), func(a, b reflect.Value) int { return cmp.Compare(a.String(), b.String()) }) {
 			if item := v.MapIndex(key); item.Kind() == reflect.Struct {
@@ -90,6 +102,9 @@ func (w *warner) values(v reflect.Value, path check.Path) {
 		w.number(v, path, optional)
 	}
 }
+
+// exactNames lists the fields in which a star might be taken for a wildcard.
+var exactNames = []string{"allow", "deny", "callers", "except_callers", "related"}
 
 // offAtZero lists the plain fields whose default is none, which is what 0 looks like.
 var offAtZero = []string{
@@ -104,6 +119,8 @@ func (w *warner) number(v reflect.Value, path check.Path, optional bool) {
 		w.warn(path, "0 refuses everything; for no limit, leave the rule out")
 	case v.IsZero() && !optional && (!slices.Contains(offAtZero, key) || slices.Contains(path, "collapse")) && w.file.Text(path) != "":
 		w.warn(path, "0 means the default here, not none")
+	case !v.IsZero() && thousands.MatchString(w.file.Text(path)):
+		w.warn(path, "%s is %v, since the point is a decimal point", w.file.Text(path), v)
 	case v.Type() == durationType && slices.Contains([]string{"timeout", "deadline", "max_wait", "backoff", "slow_call", "after"}, key):
 		if d := time.Duration(v.Int()); d >= 50*time.Minute && manyMinutes.MatchString(w.file.Text(path)) {
 			w.warn(path, "is %v, since m means minutes; milliseconds are %dms", d, d/time.Minute)
@@ -113,6 +130,7 @@ func (w *warner) number(v reflect.Value, path check.Path, optional bool) {
 
 var (
 	manyMinutes = regexp.MustCompile(`^\d+ *m$`)
+	thousands   = regexp.MustCompile(`^[1-9]\d{0,2}\.\d00$`)
 	regexpLike  = regexp.MustCompile(`^\^|\$$|\.\+|\\[.dw]|^\.\*|/\.\*`)
 	lowerMethod = regexp.MustCompile(`^(get|post|put|patch|delete|head|options) /`)
 )
@@ -125,6 +143,16 @@ func (w *warner) name(name string, path check.Path) {
 		w.warn(path, "routes are named with the method in capitals, and names match exactly")
 	case regexpLike.MatchString(name):
 		w.warn(path, "looks like a regular expression, but only * is special in a name")
+	}
+}
+
+// indentation looks for a section that has slipped out of its entry.
+func (w *warner) indentation(key string) {
+	rules := w.file.Rules.Resources[key]
+	rules.DryRun, rules.Disabled = nil, nil // which a section has too
+	isSection := func(f ruleyaml.Field) bool { return f.Key == key }
+	if reflect.ValueOf(rules).IsZero() && slices.ContainsFunc(ruleyaml.Fields(reflect.TypeOf(rules)), isSection) {
+		w.warn(check.Path{"resources", key}, "is read as a resource's name; to make it a rule, indent it under a name")
 	}
 }
 

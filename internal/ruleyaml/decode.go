@@ -9,7 +9,6 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/spillway/spillway/internal/check"
-	"github.com/spillway/spillway/internal/suggest"
 )
 
 // maxFaults keeps the error small when the file is no rule file at all.
@@ -111,7 +110,10 @@ func (d *decoder) value(n *yaml.Node, line int, v reflect.Value, ratio bool) {
 			v.SetMapIndex(reflect.ValueOf(e.key.Value).Convert(t.Key()), item)
 		}
 	case kind == reflect.Struct || kind == reflect.Map || n.Kind != yaml.ScalarNode:
-		d.skip(line, mismatch(n, t, ratio))
+		d.skip(line, d.mismatch(n, t, ratio))
+	case kind == reflect.String && n.ShortTag() == "!!bool":
+		// As a name, "allow: true" would admit nobody.
+		d.skip(line, fmt.Sprintf("must be a name, not %s; if that is the name, put quotes around it", clip(n.Value, 40)))
 	default:
 		if err := setScalar(v, n.Value, ratio); err != nil {
 			d.skip(line, err.Error())
@@ -149,60 +151,4 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value) {
 			d.unread[append(slices.Clone(d.path), meant).String()] = true
 		}
 	}
-}
-
-// advise guesses why a section has an unknown key, and which key was meant.
-func (d *decoder) advise(e entry, fields []Field) (meant, hint string) {
-	key, keys := e.key.Value, keysOf(fields)
-	if name, _, ok := strings.Cut(key, ":"); ok && slices.Contains(keys, name) {
-		return name, "put a space after the colon"
-	}
-	if isNull(e.value) && strings.Trim(key, "0123456789%ms") == "" {
-		return "", "a comma ends a value here, so write 1000 or 0.5, not 1,000 or 0,5"
-	}
-	for _, f := range fields {
-		if suggest.Fold(f.Key) == suggest.Fold(key) {
-			return f.Key, "did you mean " + f.Key + "?"
-		}
-	}
-	homes := homesOf(key, d.top, "the top level")
-	if len(homes) > 0 {
-		hint = "it belongs in " + strings.Join(homes, " or ") + "; "
-	} else if meant, ok := suggest.Nearest(key, keys); ok {
-		return meant, "did you mean " + meant + "?"
-	}
-	return "", hint + "the keys here are " + strings.Join(keys, ", ")
-}
-
-// homesOf names the sections within t, which is called name, that have key.
-func homesOf(key string, t reflect.Type, name string) (homes []string) {
-	for _, f := range Fields(t) {
-		if f.Key == key {
-			homes = append(homes, name)
-		}
-		if inner := Element(f.Type); inner.Kind() == reflect.Struct {
-			name := f.Key
-			if f.Type.Kind() == reflect.Map {
-				name += ".NAME"
-			}
-			homes = append(homes, homesOf(key, inner, name)...)
-		}
-	}
-	return homes
-}
-
-func mismatch(n *yaml.Node, t reflect.Type, ratio bool) string {
-	got := fmt.Sprintf("%q", clip(n.Value, 40))
-	switch n.Kind {
-	case yaml.MappingNode:
-		got = "a section"
-	case yaml.SequenceNode:
-		got = "a list"
-	}
-	want := wanted(t, ratio)
-	if t.Kind() == reflect.Struct {
-		keys := keysOf(Fields(t))
-		want = "a section with keys such as " + strings.Join(keys[:min(3, len(keys))], ", ")
-	}
-	return "must be " + want + ", not " + got
 }

@@ -6,6 +6,7 @@ package ruleyaml
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -40,6 +41,7 @@ type Document struct {
 
 // Parse parses text, which must hold exactly one YAML or JSON document.
 func Parse(text []byte) (*Document, *Fault) {
+	text = joinSurrogates(text)
 	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
 	if err != nil {
 		return nil, &Fault{Message: err.Error()}
@@ -65,43 +67,10 @@ func Parse(text []byte) (*Document, *Fault) {
 	if root == nil {
 		return nil, &Fault{Message: `the file is empty; for no rules at all, write "version: 1"`}
 	}
-	if fault := checkAliases(root); fault != nil {
+	if fault := cmp.Or(misread(root), checkAliases(root)); fault != nil {
 		return nil, fault
 	}
 	return &Document{root: root, mappings: map[*yaml.Node]map[string]entry{}}, nil
-}
-
-// syntaxFault words the library's error, with a hint where the cause is a usual one.
-func syntaxFault(text []byte, err error) *Fault {
-	e, ok := errors.AsType[*yaml.LoadError](err)
-	if !ok {
-		return &Fault{Message: err.Error()}
-	}
-	if e.Stage == yaml.ReaderStage { // which knows the offset but not the line
-		line := 1 + bytes.Count(text[:min(max(e.Mark.Index, 0), len(text))], []byte("\n"))
-		return &Fault{Line: line, Message: e.Message + "; save the file as UTF-8"}
-	}
-	fault := &Fault{Line: e.Mark.Line, Message: "not valid YAML or JSON: " + clip(e.Message, 120)}
-	if e.ContextMsg != "" && e.ContextMark.Line != e.Mark.Line {
-		fault.Message += fmt.Sprintf(" (%s from line %d)", e.ContextMsg, e.ContextMark.Line)
-	}
-	line := lineAt(text, e.Mark.Line)
-	switch indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]; {
-	case strings.Contains(indent, "\t") && e.Stage == yaml.ScannerStage:
-		fault.Message += "; indent with spaces, not tabs"
-	case strings.Contains(e.ContextMsg, "alias") || strings.Contains(e.Message, "unknown anchor"):
-		fault.Message += `; a name that starts with * needs quotes, as in "*"`
-	}
-	return fault
-}
-
-func lineAt(text []byte, number int) string {
-	for line := range bytes.Lines(text) {
-		if number--; number == 0 {
-			return string(line)
-		}
-	}
-	return ""
 }
 
 // checkAliases refuses a document whose aliases go in a circle or multiply it
@@ -144,35 +113,43 @@ type entry struct{ key, value *yaml.Node }
 // entries returns a mapping's own entries and then those that it merges with
 // "<<". It passes over each faulty one, and tells report.
 func entries(n *yaml.Node, report func(key *yaml.Node, message string)) []entry {
-	var all, merged []entry
-	lines := make(map[string]int, len(n.Content)/2)
-	for i := 0; i+1 < len(n.Content); i += 2 {
-		key, value := follow(n.Content[i]), follow(n.Content[i+1])
-		first, repeated := lines[key.Value]
-		switch {
-		case key.Kind != yaml.ScalarNode:
-			report(key, "a key must be plain text; put quotes around it")
-		case key.ShortTag() == "!!merge":
-			for _, source := range elements(value) {
-				if source.Kind != yaml.MappingNode {
-					report(key, "can merge only a section, as in <<: *defaults")
-					continue
+	type origin struct{ visit, line int } // a visit is the reading of one mapping
+	var (
+		all    = make([]entry, 0, len(n.Content)/2)
+		seen   = make(map[string]origin, len(n.Content)/2)
+		visits int
+		add    func(*yaml.Node)
+	)
+	add = func(n *yaml.Node) {
+		visits++
+		var merged []*yaml.Node
+		for i := 0; i+1 < len(n.Content); i += 2 {
+			key, value := follow(n.Content[i]), follow(n.Content[i+1])
+			first, taken := seen[key.Value]
+			switch {
+			case key.Kind != yaml.ScalarNode:
+				report(key, "a key must be plain text; put quotes around it")
+			case key.ShortTag() == "!!merge":
+				for _, source := range elements(value) {
+					if source.Kind == yaml.MappingNode {
+						merged = append(merged, source)
+					} else {
+						report(key, "can merge only a section, as in <<: *defaults")
+					}
 				}
-				merged = append(merged, entries(source, report)...)
+			case first.visit == visits:
+				report(key, fmt.Sprintf("is written twice; the first is on line %d", first.line))
+			default:
+				if seen[key.Value] = (origin{visits, key.Line}); !taken {
+					all = append(all, entry{key, value})
+				}
 			}
-		case repeated:
-			report(key, fmt.Sprintf("is written twice; the first is on line %d", first))
-		default:
-			lines[key.Value] = key.Line
-			all = append(all, entry{key, value})
+		}
+		for _, source := range merged {
+			add(source)
 		}
 	}
-	for _, e := range merged {
-		if _, taken := lines[e.key.Value]; !taken {
-			lines[e.key.Value] = e.key.Line
-			all = append(all, e)
-		}
-	}
+	add(n)
 	return all
 }
 

@@ -20,11 +20,11 @@ func wanted(t reflect.Type, ratio bool) string {
 	case kind == reflect.Pointer:
 		return wanted(t.Elem(), ratio)
 	case kind == reflect.Struct:
-		return "its keys, or {} for the defaults"
+		return "keys indented under it, or {} for the defaults"
 	case kind == reflect.Map:
-		return "names with their values, or {} for none"
+		return "names indented under it, or {} for none"
 	case kind == reflect.Slice && t.Elem().Kind() == reflect.Struct:
-		return "its keys, {} for the defaults, or [] for none"
+		return "keys indented under it, {} for the defaults, or [] for none"
 	case kind == reflect.Slice:
 		return "a list"
 	case t == durationType:

@@ -30,6 +30,14 @@ func Nearest(word string, names []string) (string, bool) {
 			best, least = name, d
 		}
 	}
+	if best != "" {
+		return best, true
+	}
+	for _, name := range names { // a longer form, as circuit_breaker is of breaker
+		if len(name) > max(len(best), 4) && strings.Contains(word, Fold(name)) {
+			best = name
+		}
+	}
 	return best, best != ""
 }
 
