@@ -10,6 +10,7 @@ import (
 
 	"github.com/spillway/spillway/internal/explain"
 	"github.com/spillway/spillway/internal/ruledoc"
+	"github.com/spillway/spillway/rulefile"
 )
 
 func newCheckCommand() *cobra.Command {
@@ -49,7 +50,12 @@ func newCheckCommand() *cobra.Command {
 		Long: `Check validates rule files ("-" reads standard input) and says in plain words what
 they do, defaults included. It lists every fault with its line and exits with 1
 if there is any. Rules that are valid but probably not what was meant get a warning.`,
-		Args: cobra.MinimumNArgs(1),
+		Args: func(_ *cobra.Command, paths []string) error {
+			if len(paths) == 0 {
+				return errors.New("name a rule file, as in: spillway check rules.yaml")
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			var errs []error
 			for _, path := range paths {
@@ -62,6 +68,19 @@ if there is any. Rules that are valid but probably not what was meant get a warn
 	cmd.Flags().BoolVar(&strict, "strict", false, "exit with 1 on a warning too")
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only faults and warnings")
 	return cmd
+}
+
+func newSchemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "schema",
+		Short:   "Print the JSON Schema of the rule file, for editors",
+		Example: "  spillway schema > rules.schema.json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := io.WriteString(cmd.OutOrStdout(), rulefile.Schema())
+			return err
+		},
+	}
 }
 
 // openInput opens a file, or standard input for "-", and names it for messages.

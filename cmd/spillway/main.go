@@ -38,6 +38,7 @@ func newRootCommand() *cobra.Command {
 		newProxyCommand(),
 		newReplayCommand(),
 		newRulesCommand(),
+		newSchemaCommand(),
 		newSysloadCommand(),
 	)
 	return root
