@@ -38,6 +38,10 @@ type body struct {
 // watch hands the attempt over to reply's body.
 func watch(ctx context.Context, cancel context.CancelCauseFunc, reply *http.Response, permit spillway.Permit, outcome spillway.Outcome) {
 	b := &body{inner: reply.Body, ctx: ctx, cancel: cancel, permit: permit, outcome: outcome, stream: isStream(reply)}
+	if emptyHTTP2(reply) {
+		_ = reply.Body.Close() // nothing is left to go wrong
+		reply.Body = http.NoBody
+	}
 	if reply.Body == nil || reply.Body == http.NoBody {
 		b.finish(nil)
 		return
@@ -58,6 +62,14 @@ func watch(ctx context.Context, cancel context.CancelCauseFunc, reply *http.Resp
 		}
 	})
 	reply.Body = b
+}
+
+// emptyHTTP2 reports whether HTTP/1 would have given reply an [http.NoBody].
+// Programs that never close those leak nothing, and must not leak a slot.
+func emptyHTTP2(reply *http.Response) bool {
+	head := reply.Request != nil && reply.Request.Method == http.MethodHead
+	return reply.ProtoMajor == 2 && reply.Body != nil &&
+		(head || reply.ContentLength == 0 && len(reply.Trailer) == 0 && !isStream(reply))
 }
 
 func isStream(reply *http.Response) bool {

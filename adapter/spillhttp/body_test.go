@@ -135,6 +135,23 @@ func TestSlotIsHeldUntilCloseOrCancel(t *testing.T) {
 	})
 }
 
+func TestReplyWithNoBodyNeedsNoClose(t *testing.T) {
+	bothProtocols(t, func(t *testing.T, start starter) {
+		g := newGuard(t, resources{"*": {Bulkhead: oneSlot}})
+		s := start(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodHead {
+				fmt.Fprint(w, "only its length is sent")
+			}
+		}))
+		for _, ask := range []func(string) (*http.Response, error){client(g, s).Head, client(g, s).Get} {
+			reply, err := ask(s.URL)
+			check(t, err)
+			defer reply.Body.Close()
+		}
+		wantCounts(t, g, counts{2, 0, 0, 0})
+	})
+}
+
 func TestUpgradedConnectionOutlivesTheTimeoutAtBothEnds(t *testing.T) {
 	t.Parallel()
 	g := newGuard(t, resources{"*": {Timeout: new(brief)}})
