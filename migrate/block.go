@@ -45,7 +45,13 @@ var separators = strings.NewReplacer("-", "", "_", "")
 // fold makes camelCase, kebab-case and snake_case the same.
 func fold(name string) string { return strings.ToLower(separators.Replace(name)) }
 
-func (b *block) set(v value) { b.values[fold(v.name)] = v }
+func (b *block) set(v value) {
+	if key := fold(v.name); len(b.values) < maxFields || b.has(key) {
+		b.values[key] = v
+	} else {
+		b.im.fail(b.place, "a rule has more than %d settings", maxFields)
+	}
+}
 
 // over returns a block with b's fields and, where b has none, base's. Either may be nil.
 func (b *block) over(base *block) *block {
@@ -67,7 +73,7 @@ func (b *block) get(name string) (value, bool) {
 	key := fold(name)
 	v, ok := b.values[key]
 	if ok && !b.read[key] && v.from != "" {
-		b.warn("%s was %s and is now fixed at %s", v.name, v.from, v.text)
+		b.warn("%s was %s and is now fixed at %s", v.name, clip(v.from), clip(v.text))
 	}
 	b.read[key] = true
 	return v, ok
@@ -210,8 +216,8 @@ func (b *block) warn(format string, args ...any) {
 func (b *block) lose(advice string, names ...string) {
 	var lost []string
 	for _, name := range names {
-		if v, ok := b.get(name); ok && v.text != "" {
-			lost = append(lost, v.name+" = "+v.text)
+		if v, ok := b.get(name); ok && v.text != "" && len(b.im.faults) == 0 {
+			lost = append(lost, clip(v.name)+" = "+clip(v.text))
 		}
 	}
 	if lost != nil {
@@ -221,6 +227,9 @@ func (b *block) lose(advice string, names ...string) {
 
 // loseRest names the fields that nothing has read. Call it once the rule is made.
 func (b *block) loseRest() {
+	if len(b.im.faults) > 0 {
+		return
+	}
 	var rest []string
 	for _, key := range slices.Sorted(maps.Keys(b.values)) {
 		if !b.read[key] {

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +50,13 @@ func (im *importer) importHystrix(settings []setting) {
 	}
 	for _, name := range commands.names() {
 		im.hystrixCommand(commands[name].over(commands["default"]), hystrixKey(name), pools)
+	}
+	inThread := func(name string) bool {
+		return commands[name].over(commands["default"]).choice("execution.isolation.strategy", "THREAD", "SEMAPHORE") == "THREAD"
+	}
+	if p := pools["default"]; p != nil && len(pools) == 1 && !slices.ContainsFunc(commands.names(), inThread) {
+		p.lose("no command here runs on the default thread pool", slices.Sorted(maps.Keys(p.values))...)
+		p.placeNotes()
 	}
 	for _, name := range pools.names() {
 		if _, written := im.rules.Pools[name]; !written && name != "default" {

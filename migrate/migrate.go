@@ -89,7 +89,11 @@ func (r Result) Marshal() ([]byte, error) {
 		}
 		comments = append(comments, rulefile.Comment{Path: note.Path, Text: wrap(text)})
 	}
-	return rulefile.Marshal(r.Rules, comments...)
+	text, err := rulefile.Marshal(r.Rules, comments...)
+	if len(text) > maxSize {
+		return nil, errors.New("the rules and their comments come to more than 8 MiB, the limit for a rule file")
+	}
+	return text, err
 }
 
 func wrap(text string) string {
@@ -148,6 +152,9 @@ type importer struct {
 	sentinelRules []sentinelRule
 	documents     []document
 
+	// What has been used of the limits.
+	ruleCount, flattened, wrappers, noteBytes int
+
 	rules  spillway.Rules
 	notes  []Note
 	faults []error
@@ -164,8 +171,11 @@ func (im *importer) first(message string) bool {
 }
 
 func (im *importer) fail(place, format string, args ...any) {
-	switch message := place + ": " + fmt.Sprintf(format, args...); {
-	case len(im.faults) > maxFaults || !im.first(message):
+	if len(im.faults) > maxFaults {
+		return
+	}
+	switch message := clip(place) + ": " + fmt.Sprintf(format, args...); {
+	case !im.first(message):
 	case len(im.faults) == maxFaults:
 		im.faults = append(im.faults, errors.New("and more"))
 	default:
@@ -174,8 +184,12 @@ func (im *importer) fail(place, format string, args ...any) {
 }
 
 func (im *importer) note(n Note) {
-	if im.first(check.Path(n.Path).String() + "\n" + n.Text) {
-		im.notes = append(im.notes, n)
+	if len(im.faults) > 0 || !im.first(check.Path(n.Path).String()+"\n"+n.Text) {
+		return
+	}
+	im.notes = append(im.notes, n)
+	if im.noteBytes += len(n.Text); im.noteBytes > maxSize {
+		im.fail(n.File, "the notes on it come to more than 8 MiB, the limit for a rule file")
 	}
 }
 

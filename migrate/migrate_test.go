@@ -104,6 +104,9 @@ func TestBadInputIsRefusedWithItsPlace(t *testing.T) {
 		{timeoutKey + "=${WAIT:1s", "has no end"},
 		{"x=${x}\n" + timeoutKey + "=${x}", "go in a circle"},
 		{"spring.profiles: a\n" + timeoutKey + ": 1\n---\nspring.profiles: b\n" + timeoutKey + ": 2", "choose one with --profile"},
+		{bulkhead + "instances.a:\n  maxConcurrentCalls: {{ .Values.calls }}", `in:2: maxConcurrentCalls must be a whole number from 0 to 2147483647, not "{{`},
+		{bulkhead + "instances.a:\n\u00a0\u00a0maxConcurrentCalls: 3", "in:2: a key begins with U+00A0"},
+		{"a=1\n#---\nb=2\npath=C:\\users", "Line 4"},
 		{laughs, "beyond reason"},
 		{"a: &a {b: *a}", "beyond reason"},
 		{strings.Repeat(" ", 8<<20+1), "larger than 8 MiB"},
@@ -116,6 +119,69 @@ func TestBadInputIsRefusedWithItsPlace(t *testing.T) {
 	for from, want := range map[migrate.Format]string{"polly": "unknown format", migrate.Hystrix: "holds no hystrix rules"} {
 		if _, err := migrate.Import(migrate.Options{From: from}, file("in", `[{"resource":"a","count":1}]`)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("from %s: got %v, want %q", from, err, want)
+		}
+	}
+}
+
+func TestNothingIsDroppedSilently(t *testing.T) {
+	const known = timeoutKey + ": 1s\n"
+	for in, want := range map[string]string{
+		known + "spring:\n  resilience4j.retry.instances.a.maxAttempts: 5":                                   "spring.resilience4j.retry.instances.a.maxAttempts = 5",
+		known + "RESILIENCE4J_RETRY_INSTANCES_A_MAXATTEMPTS: 5":                                              "A_MAXATTEMPTS = 5",
+		known + "spring.cloud.sentinel.flow.cold-factor: 5":                                                  "set cold_factor",
+		known + "spring.config.activate.on-cloud-platform: kubernetes":                                       "cloud platform kubernetes",
+		"resilience4j.retry.instances.a.maxAttempts: ${ATTEMPTS:}":                                           "counts as not set",
+		"resilience4j.retry.instances.a.max-retry-attempts: 5":                                               "rename it maxAttempts",
+		"hystrix: {command.default.execution.isolation.strategy: SEMAPHORE, threadpool.default.coreSize: 7}": "coreSize = 7",
+		`[{"resource":"a","grade":0,"count":5,"clusterMode":true,"clusterConfig":{"thresholdType":1}}]`:      "clusterMode",
+		`{"one":{"resource":"a","count":5},"two":{"name":"b","count":3}}`:                                    `"name":"b"`,
+	} {
+		wantWarnings(t, imported(t, migrate.Options{}, file("in", in)), want)
+	}
+}
+
+func TestRulesAreFoundWhereverTheOriginalFindsThem(t *testing.T) {
+	const inEU = "\n---\nspring.config.activate.on-profile: eu\n" + timeoutKey + ": 2s"
+	for _, in := range []string{
+		timeoutKey + ": 1s\nspring.profiles.include: [eu]" + inEU,
+		timeoutKey + ": 1s\nspring.profiles.default: eu" + inEU,
+		timeoutKey + ": 1s\nspring.profiles: {active: prod, group: {prod: [live], live: [prod, eu]}}" + inEU,
+		"a=1\n\ufeff" + timeoutKey + "=2s",
+		"key: &k " + timeoutKey + "\n*k : 2s",
+		`{"code":0,"message":"success","data":"` + timeoutKey + `=2s"}`,
+	} {
+		checkFacts(t, imported(t, migrate.Options{}, file("in", in)), "a: timeout=2s")
+	}
+}
+
+func TestASmallFileCannotMultiplyWithoutEnd(t *testing.T) {
+	times := func(n int, format string) string {
+		var b strings.Builder
+		for i := range n {
+			fmt.Fprintf(&b, format, i)
+		}
+		return b.String()
+	}
+	const retry = "resilience4j.retry."
+	wrapped := `[{"resource":"a","count":1}]`
+	for range 3 {
+		wrapped = fmt.Sprintf(`{"content":%q,"note":"hystrix"}`, wrapped)
+	}
+	for _, tt := range [][2]string{
+		{times(20_001, "hystrix.command.%d.x=1\n"), "more than 20000 rules"},
+		{times(101, retry+"configs.default.f%d=1\n"), "more than 100 settings"},
+		{times(1001, "a=%d\n#---\n"), "more than 1000 documents"},
+		{times(1001, "a: %d\n---\n"), "more than 1000 documents"},
+		{retry + "configs.default.retryExceptions=" + times(9000, "e%d,") + times(2100, "\n"+retry+"instances.%d.maxAttempts=2"), "notes on it come to more than 8 MiB"},
+		{"x=" + times(2000, "%d") + "\n" + timeoutKey + "=${x}", "longer than 4096 bytes"},
+		{timeoutKey + "=1\nspring.profiles.active=" + times(101, "p%d,"), "more than 100 are active"},
+		{"[" + times(200, `{"resource":"a","count":%d},`) + "]", "resources.a.rate_limit"},
+		{"[" + strings.Repeat("{},", 500_001), "more than 500000 lines or items"},
+		{wrapped, "too deep"},
+		{"[" + strings.Repeat(`/* "" `, 100_000), "not valid JSON"},
+	} {
+		if _, err := migrate.Import(migrate.Options{}, file("in", tt[0])); err == nil || !strings.Contains(err.Error(), tt[1]) {
+			t.Errorf("%.80q: got %.200v, want %q", tt[0], err, tt[1])
 		}
 	}
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/spillway/spillway/internal/ruledoc"
 )
 
-const maxSize = ruledoc.MaxSize
-
 func (im *importer) readFile(file File) {
 	var found bool
 	faults := len(im.faults)
@@ -40,8 +38,11 @@ func (im *importer) readZip(file File) (found bool) {
 		im.fail(file.Name, "%v", err)
 		return false
 	}
-	left := maxSize
+	left, faults := maxSize, len(im.faults)
 	for _, entry := range archive.File {
+		if len(im.faults) > faults {
+			break
+		}
 		if entry.FileInfo().IsDir() || strings.HasPrefix(path.Base(entry.Name), ".") { // Nacos's own metadata
 			continue
 		}
@@ -73,6 +74,12 @@ var ruleWords = regexp.MustCompile(`resilience4j|hystrix|circuitbreaker|"(resour
 // readExported reads one of the many files in an export. Most are not ours, and
 // may be in any syntax.
 func (im *importer) readExported(file File) bool {
+	im.wrappers++
+	defer func() { im.wrappers-- }()
+	if im.wrappers > maxWrappers {
+		im.fail(file.Name, "an export lies too deep within others")
+		return false
+	}
 	found := ruleWords.Match(file.Data) && im.readText(file)
 	if !found {
 		im.warn(file.Name, "%s holds no rules and is passed over", path.Base(file.Name))
@@ -92,8 +99,13 @@ func (im *importer) readText(file File) bool {
 		im.fail(file.Name, "%v", err)
 		return false
 	}
+	if max(bytes.Count(data, []byte("\n")), bytes.Count(data, []byte(","))) > maxItems {
+		im.fail(file.Name, "more than %d lines or items, the limit for a file to import", maxItems)
+		return false
+	}
 	// Comments are often in a legacy encoding. A name that is, is refused later.
 	text := strings.ToValidUTF8(string(data), string(badByte))
+	text = strings.ReplaceAll(text, "\n\ufeff", "\n") // files joined end to end
 	var documents []document
 	switch {
 	case strings.EqualFold(path.Ext(file.Name), ".properties") || startsAsProperties.MatchString(text):
@@ -103,7 +115,7 @@ func (im *importer) readText(file File) bool {
 	default:
 		documents = im.readYAML(file.Name, text)
 	}
-	return im.addDocuments(documents)
+	return im.addDocuments(file.Name, documents)
 }
 
 const badByte = '\uFFFD'

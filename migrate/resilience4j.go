@@ -84,6 +84,13 @@ var r4jBackoffFields = []string{
 	"exponentialMaxWaitDuration", "exponentialMaxWaitDurationInOpenState",
 }
 
+// r4jRenamed lists the settings of resilience4j 1 that are still common in files.
+var r4jRenamed = []struct{ was, now string }{
+	{"ringBufferSizeInClosedState", "slidingWindowSize, with minimumNumberOfCalls the same,"},
+	{"ringBufferSizeInHalfOpenState", "permittedNumberOfCallsInHalfOpenState"},
+	{"maxRetryAttempts", "maxAttempts"},
+}
+
 // resolve returns own with all that it inherits.
 func (m *r4jModule) resolve(name string, own *block) *block {
 	chain := []*block{own}
@@ -96,11 +103,11 @@ func (m *r4jModule) resolve(name string, own *block) *block {
 			name = "default"
 		}
 		b = m.configs[name]
-		if seen := slices.Contains(chain, b); b == nil || seen || len(chain) > maxDepth {
+		if seen := slices.Contains(chain, b); b == nil || seen || len(chain) > maxBases {
 			if base.text != "" && b == nil {
 				own.im.fail(base.place, "%s names %.40q, which is not under configs", base.name, name)
 			} else if base.text != "" {
-				own.im.fail(base.place, "%s goes in a circle at %.40q", base.name, name)
+				own.im.fail(base.place, "%s goes in a circle, or too far, at %.40q", base.name, name)
 			}
 			break
 		}
@@ -114,6 +121,9 @@ func (m *r4jModule) resolve(name string, own *block) *block {
 	}
 	if m.wait != "" {
 		m.keepBackoff(merged, chain)
+	}
+	for _, name := range r4jRenamed {
+		merged.lose("resilience4j 2 ignores it; if yours is older, rename it "+name.now+" and import again", name.was)
 	}
 	merged.skip("baseConfig", "registerHealthIndicator", "allowHealthIndicatorToFail", "eventConsumerBufferSize",
 		"subscribeForEvents", "writableStackTraceEnabled")
@@ -132,7 +142,7 @@ func (m *r4jModule) keepBackoff(merged *block, chain []*block) {
 			merged.set(chain[nearest].values[key])
 		}
 		if ok && v.place != merged.values[key].place {
-			merged.warn("%s = %s is left out: resilience4j heeds it only in the block that sets %s", v.name, v.text, m.wait)
+			merged.warn("%s = %s is left out: resilience4j heeds it only in the block that sets %s", v.name, clip(v.text), m.wait)
 		}
 	}
 }

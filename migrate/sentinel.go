@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"regexp"
 	"slices"
@@ -31,6 +30,9 @@ func (im *importer) importSentinel() {
 			}
 		}
 	}
+	for resource, names := range callers {
+		callers[resource] = sortedSet(names)
+	}
 	for _, r := range im.sentinelRules {
 		r.skip("id", "ip", "port", "gmtCreate", "gmtModified")
 		if r.format == SentinelGo {
@@ -39,7 +41,14 @@ func (im *importer) importSentinel() {
 			im.sentinelJavaRule(r.block, callers[r.values["resource"].text])
 		}
 	}
+	for _, r := range im.rules.Resources {
+		if r.Callers != nil {
+			r.Callers.Deny = sortedSet(r.Callers.Deny)
+		}
+	}
 }
+
+func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 func (im *importer) sentinelJavaRule(b *block, namedCallers []string) {
 	if b.has(javaSystemFields...) {
@@ -105,7 +114,7 @@ func (im *importer) sentinelFlow(b *block, key string, namedCallers []string) {
 	switch caller := b.text("limitApp", ""); caller {
 	case "", "default":
 	case "other":
-		f.PerCaller, f.SkipMissing, f.ExceptCallers = true, true, slices.Compact(slices.Sorted(slices.Values(namedCallers)))
+		f.PerCaller, f.SkipMissing, f.ExceptCallers = true, true, namedCallers
 	default:
 		f.Callers = []string{caller}
 	}
@@ -120,7 +129,7 @@ func (im *importer) sentinelFlow(b *block, key string, namedCallers []string) {
 		b.loseRule("it limits by the concurrency of another resource")
 		return
 	case concurrency:
-		b.skip("clusterMode", "clusterConfig")
+		sentinelScope(b, false)
 		im.addConcurrency(b, key, bulkhead.KeyedConfig{
 			MaxConcurrent: new(int(min(count, 1<<30))), PerCaller: f.PerCaller, SkipMissing: f.SkipMissing,
 			Callers: f.Callers, ExceptCallers: f.ExceptCallers,
@@ -246,84 +255,6 @@ func slowerThan(b *block, limit time.Duration) time.Duration {
 	return time.Millisecond - 1
 }
 
-// A hotRule is a hot parameter rule in the terms of either Sentinel.
-type hotRule struct {
-	key         string
-	limit       int
-	overrides   map[string]int
-	concurrency bool
-	paced       bool
-	scope       ratelimit.Scope
-}
-
-func (im *importer) sentinelHotParameter(b *block, key string) {
-	b.require("count")
-	h := hotRule{
-		key:         fmt.Sprintf("arg%d", b.whole("paramIdx", 0, -most, most)),
-		limit:       int(b.number("count", 0, 0, most)),
-		concurrency: b.whole("grade", 1, 0, 1) == 0,
-		paced:       b.whole("controlBehavior", 0, 0, 3) == 2,
-		overrides:   hotOverrides(b, "paramFlowItemList", "object", "count"),
-	}
-	h.scope = sentinelScope(b, !h.concurrency)
-	b.skip("limitApp")
-	im.addHotRule(b, key, h)
-}
-
-func hotOverrides(b *block, list, valueField, limitField string) map[string]int {
-	var overrides map[string]int
-	for _, item := range b.objects(list) {
-		item.require(valueField)
-		item.require(limitField)
-		if overrides == nil {
-			overrides = map[string]int{}
-		}
-		value, limit := item.text(valueField, ""), item.whole(limitField, 0, 0, most)
-		if old, ok := overrides[value]; ok && old != limit {
-			b.warn("keys are text, so the two limits for %s are one: %d replaces %d", value, limit, old)
-		}
-		overrides[value] = limit
-	}
-	return overrides
-}
-
-func (im *importer) addHotRule(b *block, key string, h hotRule) {
-	b.warn("pass the argument with spillway.WithKey(ctx, %q, value)", h.key)
-	b.skip("durationInSec", "burstCount", "maxQueueingTimeMs")
-	b.loseRest()
-	if h.concurrency {
-		im.addKeyConcurrency(b, key, bulkhead.KeyedConfig{MaxConcurrent: &h.limit, Key: h.key, SkipMissing: true, Overrides: h.overrides})
-		return
-	}
-	c := ratelimit.Config{
-		Limit: new(float64(h.limit)), Per: b.count("durationInSec", time.Second, 1, 1),
-		Key: h.key, SkipMissing: true, Scope: h.scope,
-	}
-	extra := 0
-	if h.paced {
-		c.Burst = 1
-		if wait := b.count("maxQueueingTimeMs", time.Millisecond, 0, 0); wait > 0 {
-			c.MaxWait = wait - 1
-			b.explain("Sentinel admits a wait of under %v, hence a nanosecond less.", wait)
-		}
-	} else if extra = b.whole("burstCount", 0, 0, most); extra > 0 {
-		c.Burst = h.limit + extra
-		b.explain("The burst is the limit and burstCount together.")
-	}
-	if len(h.overrides) > 0 {
-		c.Overrides = map[string]float64{}
-		if extra > 0 {
-			c.BurstOverrides = map[string]int{}
-		}
-	}
-	for value, limit := range h.overrides {
-		if c.Overrides[value] = float64(limit); extra > 0 {
-			c.BurstOverrides[value] = limit + extra
-		}
-	}
-	im.addRateLimit(b, key, c)
-}
-
 func (im *importer) sentinelAuthority(b *block, key string) {
 	list, deny := b.text("limitApp", ""), b.whole("strategy", 0, 0, 1) == 1
 	callers := splitList(list, ",")
@@ -342,12 +273,16 @@ func (im *importer) sentinelAuthority(b *block, key string) {
 		c := cmp.Or(r.Callers, &spillway.CallerRules{})
 		switch r.Callers = c; {
 		case deny:
-			c.Deny = slices.Compact(slices.Sorted(slices.Values(append(c.Deny, callers...))))
+			c.Deny = append(c.Deny, callers...)
 		case c.Allow == nil:
 			c.Allow = slices.Concat(callers, []string{""})
 			b.explain(`Sentinel admits calls that name no caller. Delete "" to refuse them.`)
 		default: // every rule must admit a call
-			c.Allow = slices.DeleteFunc(c.Allow, func(caller string) bool { return caller != "" && !slices.Contains(callers, caller) })
+			slices.Sort(callers)
+			c.Allow = slices.DeleteFunc(c.Allow, func(caller string) bool {
+				_, listed := slices.BinarySearch(callers, caller)
+				return caller != "" && !listed
+			})
 		}
 	})
 	b.loseRest()

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/jsonc"
 )
 
 // A sentinelRule is one rule of either Sentinel, of a kind not yet known.
@@ -23,25 +24,8 @@ var (
 	goFields         = []string{"threshold", "triggerCount", "metricType", "tokenCalculateStrategy", "retryTimeoutMs", "paramIndex"}
 )
 
-// Sentinel's JSON parser takes comments and trailing commas, so real files have
-// them. Strings are matched too, to be left alone.
-var (
-	jsonComment = regexp.MustCompile(`"(?:\\.|[^"\\])*"|//.*|/\*(?s:.*?)\*/`)
-	jsonComma   = regexp.MustCompile(`"(?:\\.|[^"\\])*"|,\s*[\]}]`)
-)
-
-func strictJSON(text string) string {
-	text = jsonComment.ReplaceAllStringFunc(text, func(m string) string {
-		if m[0] == '"' {
-			return m
-		}
-		return strings.Repeat("\n", strings.Count(m, "\n"))
-	})
-	return jsonComma.ReplaceAllStringFunc(text, func(m string) string { return strings.TrimPrefix(m, ",") })
-}
-
 func (im *importer) readJSON(file, text string) bool {
-	text = strictJSON(text)
+	text = string(jsonc.ToJSON([]byte(text))) // Sentinel's parser takes comments and trailing commas
 	var root any
 	if err := json.Unmarshal([]byte(text), &root); err != nil {
 		place := file
@@ -58,7 +42,7 @@ func (im *importer) readJSON(file, text string) bool {
 	c := collector{im: im, file: file}
 	c.collect(root, false)
 	if len(c.rules) == 0 {
-		return c.exported || im.addDocuments(im.readYAML(file, text)) // JSON is YAML too
+		return c.exported || im.addDocuments(file, im.readYAML(file, text)) // JSON is YAML too
 	}
 	for _, stray := range c.strays {
 		im.warn(file, "not carried over, as it is no rule that the importer knows: %.200s", stray)
@@ -117,12 +101,20 @@ func (c *collector) collect(node any, listed bool) {
 			c.exported = c.im.readExported(File{c.file + "/" + id, []byte(content)}) || c.exported
 			return
 		}
-		if isSentinelRule(node) {
-			c.rules = append(c.rules, c.block(node, fmt.Sprintf("%s: rule %d", c.file, len(c.rules)+1)))
+		if content, ok := node["data"].(string); ok && node["code"] != nil { // the reply of Nacos's v2 API
+			c.exported = c.im.readExported(File{c.file + "/data", []byte(content)}) || c.exported
 			return
 		}
-		if listed {
-			c.strays = append(c.strays, jsonText(node))
+		if isSentinelRule(node) {
+			if c.im.admitRule(c.file) {
+				c.rules = append(c.rules, c.block(node, fmt.Sprintf("%s: rule %d", c.file, len(c.rules)+1)))
+			}
+			return
+		}
+		if listed || isMisspeltRule(node) {
+			if len(node) > 0 {
+				c.strays = append(c.strays, jsonText(node))
+			}
 			return
 		}
 		for _, key := range slices.Sorted(maps.Keys(node)) {
@@ -140,6 +132,18 @@ func isSentinelRule(object map[string]any) bool {
 		}
 	}
 	return false
+}
+
+// isMisspeltRule reports whether object has a rule's field and wraps nothing.
+func isMisspeltRule(object map[string]any) (found bool) {
+	for key, field := range object {
+		switch field.(type) {
+		case []any, map[string]any:
+			return false
+		}
+		found = found || slices.Contains(javaFields, key) || slices.Contains(goFields, key)
+	}
+	return found
 }
 
 // block makes a block of a rule's fields, and of the objects directly in them.

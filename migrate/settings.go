@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -52,7 +53,7 @@ var keyStep = regexp.MustCompile(`\[([^\]]*)\]|[^.\[]+`)
 
 func splitKey(key string) []string {
 	var steps []string
-	for _, m := range keyStep.FindAllStringSubmatch(key, -1) {
+	for _, m := range keyStep.FindAllStringSubmatch(key, maxDepth) {
 		if m[0][0] == '[' {
 			m[0] = m[1]
 		}
@@ -70,9 +71,13 @@ func (im *importer) readProperties(file, text string) []document {
 	var documents []document
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
 	// The library takes a backslash before CRLF for the end of the value.
-	for _, part := range propertiesSeparator.Split(strings.ReplaceAll(text, "\r\n", "\n"), -1) {
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	for _, part := range propertiesSeparator.Split(text, maxDocuments+1) {
 		p, err := loader.LoadBytes([]byte(part + "\n"))
 		if err != nil {
+			if _, whole := loader.LoadBytes([]byte(text + "\n")); whole != nil { // for the line's number in the file
+				err = whole
+			}
 			im.fail(file, "%v", err)
 			return nil
 		}
@@ -97,9 +102,10 @@ var mavenToken = regexp.MustCompile(`(?m)([:-][ \t]+)(@[\w.-]+@[\w.@-]*)`)
 
 func (im *importer) readYAML(file, text string) []document {
 	loader, err := yaml.NewLoader(strings.NewReader(mavenToken.ReplaceAllString(text, "${1}_$2")))
-	f := flattener{file: file, budget: maxFlattened}
+	f := flattener{file: file, budget: maxFlattened - im.flattened}
+	defer func() { im.flattened = maxFlattened - f.budget }()
 	var documents []document
-	for err == nil {
+	for err == nil && len(documents) <= maxDocuments {
 		var root yaml.Node
 		if err = loader.Load(&root); err == nil {
 			f.settings = nil
@@ -109,21 +115,14 @@ func (im *importer) readYAML(file, text string) []document {
 	}
 	if syntax, ok := errors.AsType[*yaml.LoadError](err); ok && syntax.Mark.Line > 0 {
 		im.fail(fmt.Sprintf("%s:%d", file, syntax.Mark.Line), "not valid YAML: %s", syntax.Message)
-	} else if !errors.Is(err, io.EOF) {
+	} else if err != nil && !errors.Is(err, io.EOF) {
 		im.fail(file, "%v", err)
 	}
 	return documents
 }
 
-const (
-	maxDepth = 64
-	// maxFlattened bounds, in bytes, what nesting and aliases can make of a file.
-	maxFlattened = 16 * maxSize
-	// stepCost is about the memory that one step of a path takes.
-	stepCost = 32
-	// maxValue is far longer than any value of a rule.
-	maxValue = 4096
-)
+// stepCost is about the memory that one step of a path takes.
+const stepCost = 32
 
 // A flattener turns YAML into settings, as Spring does.
 type flattener struct {
@@ -145,6 +144,8 @@ func (f *flattener) walk(n *yaml.Node, path []string, line, depth int) error {
 		return f.walk(n.Alias, path, line, depth+1)
 	case n.Kind == yaml.DocumentNode && len(n.Content) > 0:
 		return f.walk(n.Content[0], path, line, depth+1)
+	case n.Kind == yaml.MappingNode && len(n.Content) > 0 && n.Content[0].Kind == yaml.MappingNode:
+		add("{{ a template }}") // as Helm's, not yet filled in
 	case n.Kind == yaml.MappingNode && len(n.Content) > 0:
 		return f.walkMapping(n, path, depth)
 	case n.Kind == yaml.SequenceNode:
@@ -175,7 +176,7 @@ func (f *flattener) walkMapping(n *yaml.Node, path []string, depth int) error {
 	var merges []*yaml.Node
 	start := len(f.settings)
 	for pair := range slices.Chunk(n.Content, 2) {
-		key, content := pair[0], pair[1]
+		key, content := cmp.Or(pair[0].Alias, pair[0]), pair[1]
 		switch {
 		case key.ShortTag() != "!!merge":
 			f.budget -= len(key.Value)

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // This file does what Spring does with settings before a library sees them:
@@ -17,9 +19,35 @@ func (im *importer) wants(s setting) bool {
 	return format != "" && format == cmp.Or(im.opts.From, format)
 }
 
-func (im *importer) addDocuments(documents []document) (found bool) {
-	im.documents = append(im.documents, documents...)
+func (im *importer) addDocuments(file string, documents []document) (found bool) {
+	if im.documents = append(im.documents, documents...); len(im.documents) > maxDocuments {
+		im.fail(file, "more than %d documents, the limit for one import", maxDocuments)
+		return false
+	}
+	for _, s := range slices.Concat(documents...) {
+		im.checkKey(s)
+	}
 	return slices.ContainsFunc(documents, func(d document) bool { return slices.ContainsFunc(d, im.wants) })
+}
+
+// misplaced matches a library's key under another key, or in the spelling of an
+// environment variable. The library never saw it, though its author may think so.
+var misplaced = regexp.MustCompile(`(?i)(^|[._])(resilience4j[._][\w-]+[._](instances|configs|backends|limiters)|hystrix[._](command|threadpool|collapser))[._]`)
+
+// checkKey speaks up for a setting that would else pass for none of ours.
+func (im *importer) checkKey(s setting) {
+	for _, step := range s.path {
+		if r, _ := utf8.DecodeRuneInString(step); r > unicode.MaxASCII && unicode.IsSpace(r) {
+			im.fail(s.place, "a key begins with %U, which looks like a space but is none; indent with plain spaces", r)
+		}
+	}
+	switch key := s.key(); {
+	case s.format() != "":
+	case misplaced.MatchString(key):
+		im.warn(s.file, "not carried over: %s = %s; a key has effect in a file only if it begins with resilience4j. or hystrix.", clip(key), clip(s.text))
+	case fold(key) == "spring.cloud.sentinel.flow.coldfactor":
+		im.warn(s.file, "not carried over: %s = %s; set cold_factor on each rate limit that has warm_up", key, clip(s.text))
+	}
 }
 
 func (d document) lookup(keys ...string) (last value) {
@@ -57,6 +85,33 @@ func holds(condition string, active []string) bool {
 	})
 }
 
+// activeProfiles returns the chosen profiles, and those that they bring with them.
+func (im *importer) activeProfiles(common document) []string {
+	f := im.filler(common)
+	listed := func(key string) []string {
+		text, _ := f.fill(common.lookup(fold("spring.profiles." + key)).text) // if it cannot be filled, it lists none
+		return splitList(text, ",")
+	}
+	pending := im.opts.Profiles
+	for _, fallback := range [][]string{listed("active"), listed("default"), {"default"}} {
+		if len(pending) == 0 {
+			pending = fallback
+		}
+	}
+	var profiles []string
+	for pending = slices.Concat(pending, listed("include")); len(pending) > 0; pending = pending[1:] {
+		if slices.Contains(profiles, pending[0]) {
+			continue
+		}
+		if profiles = append(profiles, pending[0]); len(profiles) > maxProfiles {
+			im.fail("spring.profiles", "more than %d are active", maxProfiles)
+			break
+		}
+		pending = append(pending, listed("group."+pending[0])...)
+	}
+	return profiles
+}
+
 // activeDocuments returns the documents that apply, one after another.
 func (im *importer) activeDocuments() document {
 	var common document
@@ -68,14 +123,7 @@ func (im *importer) activeDocuments() document {
 			conditions[c.text] = c
 		}
 	}
-	profiles := im.opts.Profiles
-	if len(profiles) == 0 {
-		text, _ := im.filler(common).fill(common.lookup("spring.profiles.active").text) // if it cannot be filled, none is
-		profiles = splitList(text, ",")
-	}
-	if len(profiles) == 0 {
-		profiles = []string{"default"}
-	}
+	profiles := im.activeProfiles(common)
 	names := slices.Sorted(maps.Keys(conditions))
 	applies := func(condition string) bool { return holds(condition, profiles) }
 	if len(names) > 0 && !slices.ContainsFunc(common, im.wants) && !slices.ContainsFunc(names, applies) {
@@ -96,8 +144,12 @@ func (im *importer) activeDocuments() document {
 	}
 	var active document
 	for _, d := range im.documents {
-		if applies(d.condition().text) {
-			active = append(active, d...)
+		if !applies(d.condition().text) {
+			continue
+		}
+		active = append(active, d...)
+		if platform := d.lookup("spring.config.activate.oncloudplatform"); platform.text != "" && slices.ContainsFunc(d, im.wants) {
+			im.warn(platform.file, "the rules for the cloud platform %s are imported as if it were in use", clip(platform.text))
 		}
 	}
 	return active
@@ -118,6 +170,9 @@ func (im *importer) activeSettings() []setting {
 		text, err := f.fill(s.text)
 		if err != nil {
 			im.fail(s.place, "%v", err)
+		}
+		if text == "" && s.text != "" {
+			im.warn(s.file, "%s was %s, which is empty, so it counts as not set", s.key(), clip(s.text))
 		}
 		if text != s.text {
 			s.from, s.text = s.text, strings.TrimSpace(text)
@@ -168,6 +223,9 @@ func (f filler) fill(text string) (string, error) {
 		} else if !ok {
 			filled = text[m[3]+1 : end]
 		}
+		if len(filled) > maxValue {
+			return "", fmt.Errorf("the value of ${%.40s} is longer than %d bytes", name, maxValue)
+		}
 		text = text[:m[0]] + filled + text[end+1:]
 	}
 	return "", fmt.Errorf("the placeholders in %.40q go in a circle", text)
@@ -200,6 +258,9 @@ func (n named) names() []string { return slices.Sorted(maps.Keys(n)) }
 func (n named) put(im *importer, name, field string, s setting) {
 	b := n[name]
 	if b == nil {
+		if !im.admitRule(s.file) {
+			return
+		}
 		im.checkName(s.place, name)
 		b = im.newBlock(s.file, s.place)
 		n[name] = b
@@ -208,7 +269,7 @@ func (n named) put(im *importer, name, field string, s setting) {
 		return
 	}
 	if old, ok := b.values[fold(field)]; ok && old.text != s.text {
-		im.warn(s.file, "%s is set twice: %s replaces %s", s.key(), s.text, old.text)
+		im.warn(s.file, "%s is set twice: %s replaces %s", s.key(), clip(s.text), clip(old.text))
 	}
 	s.name = field
 	b.set(s.value)
@@ -216,6 +277,6 @@ func (n named) put(im *importer, name, field string, s setting) {
 
 func (im *importer) loseSetting(s setting) {
 	if s.text != "" {
-		im.warn(s.file, "not carried over: %s = %s", s.key(), s.text)
+		im.warn(s.file, "not carried over: %s = %s", clip(s.key()), clip(s.text))
 	}
 }
