@@ -62,12 +62,15 @@ each with one JSON line (allowed, wait_ms, state).`,
 			}
 			defer in.Close()
 			if steps != "" {
+				if !replay.Governs(rules, opts.Resource) {
+					fmt.Fprintf(cmd.ErrOrStderr(), "warning: %s has no rules for %q\n", rulesPath, opts.Resource)
+				}
 				err = replay.Steps(rules, opts.Resource, in, cmd.OutOrStdout())
 			} else {
 				err = replayLog(cmd, rules, in, opts, asJSON)
 			}
 			if _, bad := errors.AsType[*logread.LineError](err); bad && !opts.SkipBad {
-				return fmt.Errorf("%s: %w\n--skip-bad passes over such lines", name, err)
+				return fmt.Errorf("%s: %w (--skip-bad passes over such lines)", name, err)
 			} else if err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
@@ -79,7 +82,7 @@ each with one JSON line (allowed, wait_ms, state).`,
 	flags.StringVar(&steps, "steps", "", "answer the steps in this `file`, in place of a log")
 	flags.StringVar(&opts.Resource, "resource", "", "the `name` of the resource of every call")
 	flags.BoolVar(&asJSON, "json", false, "report as JSON")
-	flags.StringToStringVar(&opts.Columns, "column", nil, "read a role from a column, as `role=name`; may be repeated")
+	flags.StringToStringVar(&opts.Columns, "column", nil, "read a role from a column, as `role=name`, or from none, as role=; may be repeated")
 	flags.StringVar(&opts.TimeFormat, "time-format", "", "a Go `layout`, or the unit of times that are numbers (s, ms, us, ns)")
 	flags.StringVar(&opts.DurationUnit, "duration-unit", "", "the `unit` of durations that have none (s, ms, us, ns)")
 	flags.StringVar(&opts.Decimal, "decimal", "", "the decimal `mark`, \".\" or \",\", where numbers leave it in doubt")

@@ -31,13 +31,20 @@ const (
 	roleKey // the last, since a call may have many
 )
 
-// names lists the columns that have each role, the likeliest first. The first
-// is also the name of the role.
+// roleNames are the roles as --column spells them.
+var roleNames = [roleKey]string{
+	"time", "end", "resource", "duration", "outcome", "success", "status", "http_status", "grpc_status",
+	"caller", "priority", "weight", "inbound",
+}
+
+// names lists the columns that have each role, the surest first. Beside a start,
+// a time is when the line was written; beside JMeter's elapsed, its latency is
+// the wait for the first byte; and nginx stamps a line when the request ends.
 var names = [roleKey][]string{
-	roleTime:       {"time", "start", "start_time", "started_at", "timestamp", "@timestamp", "ts", "at", "datetime", "time_iso8601", "date"},
-	roleEnd:        {"end", "end_time", "ended_at", "finished_at"},
-	roleResource:   {"resource", "route", "endpoint", "operation", "service", "name", "path"},
-	roleDuration:   {"duration", "latency", "elapsed", "took", "response_time", "request_time", "rt"},
+	roleTime:       {"start", "start_time", "started_at", "time", "timestamp", "@timestamp", "ts", "at", "datetime", "date"},
+	roleEnd:        {"end", "end_time", "ended_at", "finished_at", "msec", "time_iso8601", "time_local"},
+	roleResource:   {"resource", "route", "endpoint", "operation", "service", "name", "label", "path", "uri"},
+	roleDuration:   {"duration", "elapsed", "latency", "took", "response_time", "request_time", "rt"},
 	roleOutcome:    {"outcome", "result"},
 	roleSuccess:    {"success", "ok"},
 	roleStatus:     {"status", "status_code", "code"},
@@ -71,6 +78,7 @@ type column struct {
 // columns tells the role of each column from its name.
 type columns struct {
 	mapped   map[string]string // folded name to role, by the user's word
+	unread   []string          // roles that the user has mapped to no column
 	keys     []string
 	resource bool // every call has the same, so it needs no column
 }
@@ -79,9 +87,13 @@ func newColumns(opts Options) (*columns, error) {
 	c := &columns{mapped: map[string]string{}, keys: opts.Keys, resource: opts.Resource != ""}
 	for _, name := range slices.Sorted(maps.Keys(opts.Columns)) {
 		if _, ok := roleNamed(name); !ok {
-			return nil, fmt.Errorf("--column: unknown role %q; the roles are %s, key.NAME", name, strings.Join(roleNames(), ", "))
+			return nil, fmt.Errorf("--column: unknown role %q; the roles are %s, key.NAME", name, strings.Join(roleNames[:], ", "))
 		}
 		folded := suggest.Fold(opts.Columns[name])
+		if folded == "" {
+			c.unread = append(c.unread, name)
+			continue
+		}
 		if other, taken := c.mapped[folded]; taken {
 			return nil, fmt.Errorf("--column: %q cannot be both %s and %s", opts.Columns[name], other, name)
 		}
@@ -90,18 +102,11 @@ func newColumns(opts Options) (*columns, error) {
 	return c, nil
 }
 
-func roleNames() (all []string) {
-	for _, list := range names {
-		all = append(all, list[0])
-	}
-	return all
-}
-
 func roleNamed(name string) (column, bool) {
 	if key, ok := strings.CutPrefix(name, "key."); ok {
 		return column{role: roleKey, key: key}, true
 	}
-	i := slices.Index(roleNames(), name)
+	i := slices.Index(roleNames[:], name)
 	return column{role: role(i)}, i >= 0
 }
 
@@ -139,10 +144,13 @@ func (c *columns) named(name string) *column {
 
 // overridden reports whether the user has mapped a column that says what r says.
 func (c *columns) overridden(r role) bool {
+	if c.maps(roleNames[r]) {
+		return true
+	}
 	for _, name := range c.mapped {
 		col, _ := roleNamed(name)
 		isOutcome := func(r role) bool { return r >= roleOutcome && r <= roleGRPCStatus }
-		if col.role == r || isOutcome(col.role) && isOutcome(r) || col.role == roleEnd && r == roleTime && !c.maps("time") {
+		if isOutcome(col.role) && isOutcome(r) || col.role == roleEnd && r == roleTime && !c.maps("time") {
 			return true
 		}
 	}
@@ -150,7 +158,7 @@ func (c *columns) overridden(r role) bool {
 }
 
 func (c *columns) maps(roleName string) bool {
-	return slices.Contains(slices.Collect(maps.Values(c.mapped)), roleName)
+	return slices.Contains(c.unread, roleName) || slices.Contains(slices.Collect(maps.Values(c.mapped)), roleName)
 }
 
 func (c *columns) keyNamed(name string) (key string, ok bool) {

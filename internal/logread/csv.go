@@ -102,10 +102,14 @@ func (c *csvRows) next(r *row) error {
 		c.text.N = maxLine // or a quote that is never closed would take in the whole log
 		record, err := c.records.Read()
 		if e, ok := errors.AsType[*csv.ParseError](err); ok {
-			if c.text.N > 0 {
-				return &LineError{c.skipped + e.StartLine, e.Err}
+			switch first := c.skipped + e.StartLine; {
+			case c.text.N == 0:
+				return fmt.Errorf("line %d: a quote is not closed within 1 MiB", first)
+			case e.Line > e.StartLine: // skipping it would lose the lines that it took in
+				return fmt.Errorf("line %d: a quote is not closed, and takes in all up to line %d", first, c.skipped+e.Line)
+			default:
+				return &LineError{first, e.Err}
 			}
-			return fmt.Errorf("line %d: a quote is not closed within 1 MiB", c.skipped+e.StartLine)
 		}
 		if err != nil {
 			return err

@@ -39,7 +39,8 @@ type Key struct{ Name, Value string }
 
 // Options say what a log's own column names do not.
 type Options struct {
-	// Columns maps a role, such as "time" or "key.user", to a column's name.
+	// Columns maps a role, such as "time" or "key.user", to a column's name. A
+	// role that it maps to "" is not read.
 	Columns map[string]string
 	// Keys names the keys that rules count by. A column of that name holds one.
 	Keys []string
@@ -127,3 +128,9 @@ func (r *Reader) Next() (Call, error) {
 
 // Columns returns the name of the column that each role was first read from.
 func (r *Reader) Columns() map[string]string { return r.values.used() }
+
+// GuessedDecimal reports whether a number such as 1.234 was taken for a fraction,
+// and no other has shown that to be right.
+func (r *Reader) GuessedDecimal() bool {
+	return r.values.numbers.guessed && r.values.numbers.decimal == ""
+}

@@ -80,6 +80,11 @@ var spellings = []struct {
 	{log: csvWith("resource", "resource,upstream", "db", "x,db"), opts: Options{Columns: map[string]string{"resource": "Upstream"}}},
 	{log: csvWith("duration_ms", "end", "1234.5", "2026-01-31T14:05:10.4845Z")},
 	{log: timeAs("2026-01-31T14:05:10.4845Z"), opts: Options{Columns: map[string]string{"end": "time"}}},
+	{log: csvWith("time,", "time,start_time,", "2026", "2026-01-31T14:05:11Z,2026")},
+	{log: csvWith("outcome", "outcome,priority,key.x", "failure", "failure,6,y"), opts: Options{Columns: map[string]string{"priority": "", "key.x": ""}}},
+	{log: "timeStamp,elapsed,label,responseCode,success,Latency\n1769868309250,1234.5,db,Non HTTP response code,false,7", opts: Options{DurationUnit: "ms"}}, // JMeter
+	{log: `{"time_local":"31/Jan/2026:14:05:10 +0000","msec":"1769868310.4845","uri":"db","status":"502","request_time":"1.2345"}`},                          // nginx
+	{log: timeAs(`"Jan 31, 2026 @ 14:05:09.250"`)},                                                                                                           // Kibana
 	{log: timeAs("2026-01-31 14:05:09.250")},
 	{log: timeAs("2026/1/31 15:05:09.25 +0100")},
 	{log: timeAs("31.01.2026 14:05:09.25")},
@@ -170,6 +175,8 @@ var refusals = []struct {
 	{log: timeAs("2026-01-31 14:05:09 EST"), want: "not a time"},
 	{log: timeAs("0001-01-01T00:00:00Z"), want: "not between 1970 and 2200"},
 	{log: header + line + "\"" + line, want: "line 3: extraneous or missing"},
+	{log: header + "\"" + line + line + line, want: "line 2: a quote is not closed, and takes in all up to line 4"},
+	{log: csvWith("outcome", "outcome,priority", "failure", "failure,6"), want: "leave it out with --column priority="},
 	{log: object + "\n" + object[:40], want: "line 3: not a whole JSON object"},
 	{log: object + `{"time":1769868309,"resource":"db","duration_ms":1}`, want: "line 2: no column for the outcome"},
 }

@@ -14,7 +14,7 @@ import (
 // layouts are the spellings of a time that can be read only one way. Each also
 // takes a fraction of a second. A time with no zone is taken as UTC.
 var layouts = func() (all []string) {
-	for _, date := range []string{"2006-01-02T", "2006-1-2 ", "2006/1/2 ", "2006.1.2 ", "2.1.2006 ", "2/Jan/2006:", "2-Jan-2006 ", "2 Jan 2006 ", "Jan 2, 2006 ", "Mon, 2 Jan 2006 "} {
+	for _, date := range []string{"2006-01-02T", "2006-1-2 ", "2006/1/2 ", "2006.1.2 ", "2.1.2006 ", "2/Jan/2006:", "2-Jan-2006 ", "2 Jan 2006 ", "Jan 2, 2006 ", "Jan 2, 2006 @ ", "Mon, 2 Jan 2006 "} {
 		for _, zone := range []string{"Z07:00", "", "Z0700", "Z07", " Z07:00", " Z0700", " UTC", " GMT", " -0700 MST"} {
 			all = append(all, date+"15:04:05"+zone)
 		}

@@ -44,7 +44,7 @@ func (v *values) used() map[string]string {
 	used := map[string]string{}
 	for r, col := range v.first {
 		if col != nil {
-			used[names[r][0]] = col.name
+			used[roleNames[r]] = col.name
 		}
 	}
 	return used
@@ -62,6 +62,9 @@ func (v *values) read(r role, err *error, parse func(cell) error) bool {
 	}
 	if e := parse(c); e != nil && *err == nil {
 		*err = fmt.Errorf("%s %.60q: %w", c.name, c.text, e)
+		if r >= roleCaller {
+			*err = fmt.Errorf("%w; if the column means something else, leave it out with --column %s=", *err, roleNames[r])
+		}
 	}
 	return true
 }

@@ -262,12 +262,19 @@ func TestInboundCallsMeetTheOverloadRules(t *testing.T) {
 }
 
 func TestNotesSayWhatALogCannotShow(t *testing.T) {
-	log := "time,resource,duration_ms,outcome\n" + strings.Repeat("1769868309,db,5,success\n", 5) + "1769868309,db,,refused\n"
+	log := "time,resource,duration_ms,outcome\n" + strings.Repeat("1769868309,db,1.000,success\n", 5) + "1769868309,db,,refused\n"
 	notes := strings.Join(run(t, `resources: {db: {retry: {}, callers: {deny: [x]}, rate_limit: {limit: 9, key: tenant, scope: fleet}}}`, log, replay.Options{}).Notes, "\n")
-	for _, want := range []string{"1 call had been refused", "whole seconds", `the key "tenant"`, "--column caller", "retries", "Fleet limits"} {
+	for _, want := range []string{"1 call had been refused", "whole seconds", "--decimal", `the key "tenant"`, "--column caller", "retries", "Fleet limits"} {
 		if !strings.Contains(notes, want) {
 			t.Errorf("no %q in\n%s", want, notes)
 		}
+	}
+}
+
+func TestARecordedRefusalIsInboundLikeItsResourcesCalls(t *testing.T) {
+	const log = "time,resource,duration_ms,outcome,inbound\n1769868309.1,route,50,success,true\n1769868309.11,route,,refused,\n"
+	if got := run(t, "overload: {max_concurrent: 1}", log, replay.Options{}).Resources[0]; got.Refused != 1 {
+		t.Errorf("got %+v", got)
 	}
 }
 
@@ -288,4 +295,25 @@ func TestCancellingEndsTheReplay(t *testing.T) {
 	if _, err := replay.Log(ctx, parse(t, busyRules), strings.NewReader(csv(busy(1, 5000))), opts); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func FuzzLog(f *testing.F) {
+	f.Add(csv(outage()[95:105]))
+	f.Add("time,resource,duration,status,user,weight,inbound\n1769868309,a,1h,500,u,2,1\n1769868309,a,0,200,u,,\n7000000000,b,60ms,200,,1,0\n")
+	f.Add(`{"end":"1970-01-01T00:00:00Z","name":"a","took":"9h","ok":false}` + "\n" + `{"ts":1769868309,"name":"a","outcome":"refused"}`)
+	rules := parse(f, `{overload: {max_concurrent: 2, max_wait: 1s}, resources: {"*": {timeout: 50ms, deadline: 80ms, breaker: {consecutive_failures: 2},
+  rate_limit: [{limit: 100, burst: 2, max_wait: 30ms}, {limit: 3, key: user, window: sliding}], bulkhead: {max_concurrent: 1, max_wait: 1s}}}}`)
+	f.Fuzz(func(t *testing.T, log string) {
+		report, err := replay.Log(t.Context(), rules, strings.NewReader(log), replay.Options{SkipBad: true})
+		if err != nil {
+			return
+		}
+		var calls int64
+		for _, r := range report.Resources {
+			calls += r.Calls
+		}
+		if err := report.WriteTable(&strings.Builder{}); err != nil || calls != report.Calls {
+			t.Fatalf("%d of %d calls are accounted for; %v", calls, report.Calls, err)
+		}
+	})
 }

@@ -36,6 +36,7 @@ func notes(s *source, ls *lanes, report *Report) (list []string) {
 	add(s.unknown > 0, "%s had been refused when recorded. Any admitted here took as long as the call before, and neither failed nor succeeded.", count(s.unknown, "call"))
 	add(!s.fractions && report.Calls > 2*int64(report.End.Sub(report.Start).Seconds()+1),
 		"The log's times are whole seconds, so each second's calls arrive together: limits refuse more than they would have.")
+	add(s.reader.GuessedDecimal(), "Durations such as 1.234 were read as fractions; if the point marks thousands, give --decimal , (a comma).")
 	add(overflowed, "The log names over %s; the rest share those called (overflow). Is the resource a raw path, with IDs in it?", count(maxResources, "resource"))
 	add(len(unmatched) > 0, "No call matched the rules for %s.", quoted(unmatched))
 	for _, key := range keysOf(ls.rules) {

@@ -107,8 +107,11 @@ type tally struct {
 	Resource
 	resource *spillway.Resource
 	points   [maxPoints]Point
-	lastTook time.Duration
-	open     map[string]int // by rule: the index in Openings of the one that goes on
+	// Of the last call that ran, to stand in for one that was refused.
+	lastTook    time.Duration
+	lastInbound bool
+
+	open map[string]int // by rule: the index in Openings of the one that goes on
 }
 
 func (t *tally) refuse(by *spillway.Rejection, dryRun, failed bool) {

@@ -75,11 +75,12 @@ func (r *run) newFlight(call *logread.Call) *flight {
 	if call.Refused { // it never ran, so the best guess is that it would have gone like the last
 		f.took, f.outcome = t.lastTook, admit.Ignored
 	} else {
-		f.took, f.outcome, t.lastTook = call.Took, call.Outcome, call.Took
+		f.took, f.outcome = call.Took, call.Outcome
+		t.lastTook, t.lastInbound = call.Took, call.Inbound
 	}
 	f.tally, f.resource, f.arrived, f.dryRun = t, t.resource, r.now(), nil
 	f.ctx, f.options = contextOf(call), f.reserved[:0]
-	if call.Inbound || r.inbound {
+	if call.Inbound || t.lastInbound || r.inbound {
 		f.options = append(f.options, spillway.Inbound())
 	}
 	if call.Weight > 1 {

@@ -3,6 +3,7 @@ package replay
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,10 +17,15 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/check"
+	"github.com/spillway/spillway/internal/pattern"
 )
 
 // stepsEpoch is the time of at_ms 0. It is a whole hour.
 var stepsEpoch = time.UnixMilli(1_700_002_800_000).UTC()
+
+// maxHeldSteps bounds the calls that await their finish, and the answers that
+// await an earlier one.
+const maxHeldSteps = 1_000_000
 
 // A step is one line of input. Other members are passed over, so that a trace
 // with its expected answers can be given as it is.
@@ -30,8 +36,8 @@ type step struct {
 	Outcome string          `json:"outcome"`
 }
 
-// A Decision is the answer to one step.
-type Decision struct {
+// A decision is the answer to one step.
+type decision struct {
 	// Allowed is set for an acquire.
 	Allowed *bool `json:"allowed,omitempty"`
 	// WaitMS is set for an allowed acquire: how long it waited, rounded down.
@@ -44,7 +50,7 @@ type Decision struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// Steps reads steps, one JSON object to a line, and writes a Decision for each.
+// Steps reads steps, one JSON object to a line, and writes a decision for each.
 // A step either acquires a permit for the resource or finishes an earlier one.
 func Steps(rules spillway.Rules, resource string, in io.Reader, out io.Writer) error {
 	w, err := newWorld(stepsEpoch, spillway.Config{Rules: rules}, nil)
@@ -64,12 +70,24 @@ func Steps(rules spillway.Rules, resource string, in io.Reader, out io.Writer) e
 			return err
 		}
 	}
-	if err := lines.Err(); err != nil {
+	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		return fmt.Errorf("line %d: longer than 64 KiB; each step must be on a line of its own", number)
+	} else if err != nil {
 		return fmt.Errorf("line %d: %w", number, err)
 	}
 	for w.parked > 0 && w.step(never) {
 	}
 	return errors.Join(s.write(), buffered.Flush())
+}
+
+// Governs reports whether any of rules applies to the resource.
+func Governs(rules spillway.Rules, resource string) bool {
+	for key := range rules.Resources {
+		if pattern.Parse(key).Match(resource) {
+			return true
+		}
+	}
+	return false
 }
 
 // flushFirst sends the answers so far before it reads, for a program that waits
@@ -95,13 +113,14 @@ type stepper struct {
 }
 
 type answer struct {
-	Decision
+	decision
 	known bool
 }
 
 type steppedCall struct {
 	permit  *spillway.Permit  // once admitted
 	outcome *spillway.Outcome // once finished, which may be sooner
+	twice   bool              // its id is also that of a call that still runs
 }
 
 func (s *stepper) take(line []byte) error {
@@ -109,8 +128,11 @@ func (s *stepper) take(line []byte) error {
 		return nil
 	}
 	var st step
-	if err := json.Unmarshal(line, &st); err != nil {
-		return fmt.Errorf("not a step: %w", err)
+	err := json.Unmarshal(line, &st)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s cannot be a JSON %s", cmp.Or(wrong.Field, "a step"), wrong.Value)
+	} else if err != nil {
+		return fmt.Errorf("not a step, which is one JSON object on one line: %w", err)
 	}
 	if st.AtMS == nil || *st.AtMS < 0 || *st.AtMS > float64(check.MaxDuration.Milliseconds()) {
 		return errors.New("a step needs at_ms, from 0 to a year")
@@ -123,6 +145,9 @@ func (s *stepper) take(line []byte) error {
 	a := &answer{}
 	switch st.Op {
 	case "acquire":
+		if s.parked >= maxInFlight || len(s.calls) >= maxHeldSteps || len(s.unsent) >= maxHeldSteps {
+			return errors.New("too many calls are waiting or unfinished; leave out the id of one that never finishes")
+		}
 		s.acquire(string(st.ID), a)
 	case "finish":
 		if err := s.finish(st); err != nil {
@@ -139,6 +164,9 @@ func (s *stepper) take(line []byte) error {
 
 func (s *stepper) acquire(id string, a *answer) {
 	call, arrived := &steppedCall{}, s.now()
+	if earlier := s.calls[id]; earlier != nil {
+		call.twice = earlier.twice || earlier.permit != nil
+	}
 	s.calls[id] = call
 	decided := func(permit spillway.Permit, err error) {
 		a.known, a.Allowed = true, new(err == nil)
@@ -166,6 +194,9 @@ func (s *stepper) finish(st step) error {
 	if call == nil {
 		return fmt.Errorf("no unfinished acquire has the id %.40s", st.ID)
 	}
+	if call.twice {
+		return fmt.Errorf("two unfinished acquires have the id %.40s", st.ID)
+	}
 	for _, outcome := range []spillway.Outcome{spillway.Success, spillway.Failure, spillway.Ignored} {
 		if st.Outcome == outcome.String() {
 			call.outcome = &outcome
@@ -184,7 +215,7 @@ func (s *stepper) finish(st step) error {
 
 func (s *stepper) write() error {
 	for ; len(s.unsent) > 0 && s.unsent[0].known; s.unsent = s.unsent[1:] {
-		if err := s.out.Encode(s.unsent[0].Decision); err != nil {
+		if err := s.out.Encode(s.unsent[0].decision); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package replay_test
 
 import (
+	"io"
 	"strings"
 	"testing"
 
@@ -68,6 +69,8 @@ func TestSteps(t *testing.T) {
 func TestABadStepIsNamed(t *testing.T) {
 	for step, want := range map[string]string{
 		`{"at_ms":5,`:                                    "line 2: not a step",
+		`{"at_ms":"5"}`:                                  "line 2: at_ms cannot be a JSON string",
+		strings.Repeat(" ", 1<<16):                       "line 2: longer than 64 KiB",
 		`{"op":"acquire"}`:                               "line 2: a step needs at_ms",
 		`{"at_ms":4,"op":"acquire"}`:                     "line 2: at_ms 4 is before",
 		`{"at_ms":5,"op":"release"}`:                     "line 2: op must be",
@@ -79,6 +82,14 @@ func TestABadStepIsNamed(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Count(out.String(), "\n") != 1 {
 			t.Errorf("%s: got %v after %q, want %s", step, err, &out, want)
 		}
+	}
+}
+
+func TestAFinishMustNameOneCall(t *testing.T) {
+	const acquire = `{"at_ms":0,"op":"acquire","id":1}` + "\n"
+	err := replay.Steps(spillway.Rules{}, "db", strings.NewReader(acquire+acquire+`{"at_ms":0,"op":"finish","id":1,"outcome":"failure"}`), io.Discard)
+	if err == nil || err.Error() != "line 3: two unfinished acquires have the id 1" {
+		t.Errorf("got %v", err)
 	}
 }
 
