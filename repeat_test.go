@@ -2,7 +2,9 @@ package spillway_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -201,5 +203,56 @@ func TestARuleOfOneAttemptLeavesRetriesToTheCaller(t *testing.T) {
 	withConfig(t, spillway.Config{Rules: rules}, func(f fixture) {
 		f.is(f.do(func(ctx context.Context) error { return f.g.Resource("inner").Do(ctx, fail) }), errDown)
 		equal(t, "retries", f.total().Retries, 2)
+	})
+}
+
+// The bubble fails the test if any goroutine is left behind.
+func TestRepeatedCallsLeaveNothingHeldHoweverTheyEnd(t *testing.T) {
+	withDep(t, `timeout: 40ms, deadline: 100ms, retry: {backoff: 5ms}, hedge: {after: 10ms, attempts: 3},
+  retry_budget: {ratio: 1}, rate_limit: {limit: 400, burst: 5, max_wait: 20ms},
+  key_concurrency: {max_concurrent: 8, key: user}, bulkhead: {max_concurrent: 8, max_wait: 10ms}`, func(f fixture) {
+		var mu sync.Mutex
+		random := rand.New(rand.NewPCG(1, 2))
+		upTo := func(n int) time.Duration {
+			mu.Lock()
+			defer mu.Unlock()
+			return time.Duration(random.IntN(n)) * time.Millisecond
+		}
+		var open atomic.Int64 // replies that nobody has closed
+		request := spillway.Request[bool]{
+			Attempt: func(spillway.Permit) (bool, error) {
+				time.Sleep(upTo(60))
+				open.Add(1)
+				if upTo(2) == 0 {
+					return true, errDown
+				}
+				return true, spillway.Expected(errDown)
+			},
+			Discard: func(bool) { open.Add(-1) },
+		}
+		var calls sync.WaitGroup
+		for i := range 1000 {
+			ctx, cancel := context.WithCancel(f.Context())
+			time.AfterFunc(upTo(150), cancel)
+			calls.Go(func() {
+				if i%2 == 0 {
+					_, _ = spillway.Go(ctx, f.r, valued(func(context.Context) error { time.Sleep(upTo(60)); return errDown })).Wait()
+				} else if replied, _ := spillway.Send(ctx, f.r, request); replied {
+					open.Add(-1)
+				}
+			})
+			time.Sleep(upTo(30))
+		}
+		calls.Wait()
+		time.Sleep(time.Second)
+		if s := f.total(); s.Retries == 0 || s.Hedges == 0 || s.Timeouts == 0 || s.Ignored == 0 || s.Refused.BulkheadFull == 0 {
+			t.Fatalf("some way to end was never tried: %+v", s)
+		}
+		equal(t, "open replies", open.Load(), 0)
+		equal(t, "in flight", f.r.Snapshot().InFlight, 0)
+		equal(t, "abandoned", f.r.Snapshot().Abandoned, 0)
+		for range 8 { // every slot is free
+			defer f.enter().Finish(spillway.Ignored)
+		}
 	})
 }
