@@ -79,7 +79,7 @@ type Config struct {
 	// BurstOverrides replaces Burst in the same way.
 	BurstOverrides map[string]int `yaml:"burst_overrides,omitempty"`
 	// MaxKeys is how many values are tracked at once, besides those with an
-	// override. The default is 100,000, which takes about 12 MB.
+	// override. The default is 100,000, which takes about 16 MB.
 	MaxKeys int `yaml:"max_keys,omitempty"`
 
 	// Related names a resource whose calls spend the allowance. The calls under
