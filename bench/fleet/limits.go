@@ -34,12 +34,14 @@ type scenario struct {
 	outage       string
 }
 
-var scenarios = []scenario{
-	{20, 3, "none"}, {20, 0, "none"}, {20_000, 200, "none"}, {20_000, 0, "none"},
-	{20, 0, "kill"}, {20, 0, "SIGSTOP"}, {20_000, 0, "kill"}, {20_000, 0, "SIGSTOP"},
+func scenariosOf(outages ...string) (list []scenario) {
+	for _, outage := range outages {
+		list = append(list, scenario{20, 3, outage}, scenario{20, 0, outage}, scenario{20_000, 200, outage}, scenario{20_000, 0, outage})
+	}
+	return list
 }
 
-func measureLimits(ctx context.Context) error {
+func measureLimits(ctx context.Context, scenarios []scenario) error {
 	fmt.Println("| Limit | Burst | Outage | Calls | Admitted | Busiest second | Commands per 100 calls | Slowest call | Bars |")
 	fmt.Println("|--:|--:|---|--:|--:|--:|--:|--:|---|")
 	var failure error

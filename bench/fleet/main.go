@@ -1,9 +1,10 @@
 // Fleet measures fleet-wide limits against a real redis-server on loopback.
 //
-//	go run ./fleet limits    # accuracy across four processes, and through outages
+//	go run ./fleet limits    # accuracy across four processes
+//	go run ./fleet outages   # the same through a kill and a SIGSTOP of Redis
 //	go run ./fleet capacity  # what each instance and each key costs Redis
 //
-// The first exits with 1 if a bar is missed.
+// The first two exit with 1 if a bar is missed.
 package main
 
 import (
@@ -40,13 +41,15 @@ func run(ctx context.Context, args []string) error {
 	switch {
 	case len(args) != 1:
 	case args[0] == "limits":
-		return measureLimits(ctx)
+		return measureLimits(ctx, scenariosOf("none"))
+	case args[0] == "outages":
+		return measureLimits(ctx, scenariosOf("kill", "SIGSTOP"))
 	case args[0] == "capacity":
 		return withRedis(func(server *redistest.Server, admin *redis.Client) error { return measureCapacity(ctx, server, admin) })
 	case args[0] == "worker":
 		return work(os.Stdin, os.Stdout)
 	}
-	return errors.New("usage: fleet limits|capacity")
+	return errors.New("usage: fleet limits|outages|capacity")
 }
 
 func withRedis(do func(server *redistest.Server, admin *redis.Client) error) error {
