@@ -19,7 +19,8 @@ const fleetWait = 20 * ms
 // that leasing can be judged exactly. Package spillredis tests the real store.
 type memoryFleet struct {
 	instances int
-	delay     time.Duration // on top of the millisecond; set it before the first call
+	delay     time.Duration // on top of the millisecond
+	away      bool          // as if the heartbeat had failed
 
 	mu       sync.Mutex
 	due      map[string]time.Time
@@ -28,7 +29,7 @@ type memoryFleet struct {
 }
 
 func (f *memoryFleet) State() ratelimit.FleetState {
-	return ratelimit.FleetState{Instances: f.instances, MaxWait: fleetWait}
+	return ratelimit.FleetState{Instances: f.instances, Degraded: f.away, MaxWait: fleetWait}
 }
 
 func (f *memoryFleet) hang() (resume func()) {
@@ -271,6 +272,16 @@ func TestAFailedRequestDoesNotForgiveWhatWasAdmitted(t *testing.T) {
 		}
 		if _, total, _ := offer(limiters, time.Second, 20); admitted != 5 || total != 5 {
 			t.Errorf("admitted %d and then %d, want 5 and 5", admitted, total)
+		}
+	})
+}
+
+func TestNoCallWaitsForAStoreThatIsKnownToBeAway(t *testing.T) {
+	inFleet(t, ratelimit.Config{Limit: new(40.0), Burst: 8}, 4, func(t *testing.T, f *memoryFleet, limiters []*ratelimit.Limiter) {
+		f.away = true
+		_, total, slowest := offer(limiters, 5*time.Second, 30, 30, 30, 30)
+		if total < 200 || total > 208 || slowest > 0 || f.requests > 0 {
+			t.Errorf("admitted %d with %d requests, want 200 with none; the slowest call took %v", total, f.requests, slowest)
 		}
 	})
 }

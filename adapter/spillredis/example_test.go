@@ -1,6 +1,8 @@
 package spillredis_test
 
 import (
+	"context"
+	"fmt"
 	"log"
 	"net/http"
 	"os"
@@ -23,4 +25,18 @@ func Example() {
 	defer fleet.Close()
 	guard := fleet.Guard()
 	http.Handle("/spillway/", console.New(guard, console.Config{Fleet: fleet, Token: os.Getenv("SPILLWAY_TOKEN")}))
+}
+
+// Rules that were published before do not come back by a deploy. Push brings them back.
+func ExamplePush() {
+	ctx, client := context.Background(), redis.NewClient(&redis.Options{Addr: "localhost:6379"})
+	history, err := spillredis.History(ctx, client, "shop")
+	if err != nil || len(history) < 2 {
+		log.Fatal("no earlier rules: ", err)
+	}
+	revision, err := spillredis.Push(ctx, client, "shop", history[1].Text, "rollback job")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("now at version", revision.Version)
 }
