@@ -3,11 +3,13 @@ package spillway
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
 	"github.com/spillway/spillway/batch"
 	"github.com/spillway/spillway/internal/judge"
+	"github.com/spillway/spillway/internal/relay"
 	"github.com/spillway/spillway/internal/stats"
 )
 
@@ -57,6 +59,14 @@ func NewBatchLoader[K comparable, V any](r *Resource, fetch func(ctx context.Con
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
+		defer func() {
+			if ctx.Err() == nil {
+				return // a caller is there to take a panic
+			}
+			if v := recover(); v != nil {
+				values, err = nil, r.panicked(&relay.Panic{Value: v, Stack: debug.Stack()})
+			}
+		}()
 		res := r.do(ctx, func(ctx context.Context) (err error) {
 			values, err = fetch(ctx, keys)
 			return err
@@ -96,7 +106,7 @@ func (e *answerError) Error() string { return e.err.Error() }
 func (e *answerError) Unwrap() error { return Expected(e.err) }
 
 // Get returns key's value. A panic in the fetch is raised again here, as an
-// error that holds the value and the stack.
+// error that holds the value and the stack. If every caller has left, it is an [Event].
 func (l *Loader[K, V]) Get(ctx context.Context, key K) (V, error) {
 	value, _, err := l.Lookup(ctx, key)
 	return value, err

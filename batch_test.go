@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -218,4 +219,25 @@ func TestLoaderHoldsEachCallerToTheCallerLists(t *testing.T) {
 			equal(f.T, "denied", f.total().Refused.Denied, 2)
 		})
 	}
+}
+
+func TestAFetchThatPanicsAfterItsCallersLeftIsAnEvent(t *testing.T) {
+	withDep(t, "collapse: {}", func(f fixture) {
+		var panics atomic.Int64
+		f.g.Subscribe(func(e spillway.Event) {
+			if e.Kind == spillway.EventPanic && strings.Contains(e.Message, "explode") {
+				panics.Add(1)
+			}
+		})
+		loader := spillway.NewLoader(f.r, func(ctx context.Context, _ int) (int, error) {
+			<-ctx.Done()
+			return 0, explode(ctx)
+		})
+		ctx, cancel := context.WithTimeout(f.Context(), time.Second)
+		defer cancel()
+		_, err := loader.Get(ctx, 1)
+		f.is(err, context.DeadlineExceeded)
+		synctest.Wait()
+		equal(t, "events", panics.Load(), 1)
+	})
 }
