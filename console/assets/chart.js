@@ -8,7 +8,6 @@ import { redraw } from './state.js';
 const width = 1000;
 const height = 100;
 const minute = 60000;
-const markRoom = 0.015; // of the width; where marks are closer, the latest stands for all
 
 // The time under the pointer, shared so that all charts read out the same instant.
 let cursor = null;
@@ -39,6 +38,7 @@ export function chart({ title, points, series, format, period, marks, stacked = 
   });
 
   const read = cursor === null ? shown.at(-1) : nearest(shown, cursor);
+  const markRoom = innerWidth < 640 ? 0.05 : 0.025; // of the width; where marks are closer, the latest stands for all
   const inView = [];
   for (const mark of marks) {
     const crowded = inView.length > 0 && x(inView.at(-1).at) - x(mark.at) < markRoom;
@@ -79,15 +79,17 @@ function cursorHandlers(period) {
 }
 
 function axes(top, format, period, x) {
-  const minutes = [];
-  for (let at = Math.ceil(period.from / minute) * minute; at <= period.to; at += minute) minutes.push(at);
+  const brief = period.to - period.from < 2 * minute;
+  const step = brief ? minute / 2 : minute;
+  const ticks = [];
+  for (let at = Math.ceil(period.from / step) * step; x(at) < 0.95; at += step) ticks.push(at); // any later, and the label is cut off
   return h(
     'g.axes',
     [0, 0.5, 1].map((level) => {
       const y = share(1 - level);
       return [h('line', { x1: 0, x2: '100%', y1: y, y2: y }), h('text.level', { x: -8, y, dy: 4 }, level === 0 ? '0' : format(top * level))];
     }),
-    minutes.map((at) => h('text', { x: share(x(at)), y: '100%', dy: 17 }, clock(at).slice(0, 5))),
+    ticks.map((at) => h('text', { x: share(x(at)), y: '100%', dy: 17 }, brief ? clock(at) : clock(at).slice(0, 5))),
   );
 }
 

@@ -45,7 +45,7 @@ export const between = (from, to) => span(Math.round((new Date(to) - new Date(fr
 export function bytes(n) {
   const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
   const power = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), units.length - 1);
-  return `${number(n / 1024 ** power)} ${units[power]}`;
+  return `${number(n / 1024 ** power)}\u00a0${units[power]}`;
 }
 
 const timeOfDay = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' });

@@ -15,7 +15,8 @@ import { href, loader, manyInView, state } from './state.js';
 import { createTable } from './table.js';
 import { breakerWords, eventLook, healthLook, outlierWords, reasonName } from './words.js';
 
-const fiveMinutes = 300000;
+const oneMinute = 60000;
+const fiveMinutes = 5 * oneMinute;
 const eventsShown = 10;
 
 const detail = loader(() => get('resource', { name: state.route.name, instance: state.route.instance }));
@@ -97,8 +98,10 @@ function lateStart({ history }) {
 
 function charts({ row, history, events }) {
   const to = Date.parse(state.frame.time);
+  // A short history fills the chart, or a process that has just restarted would show a sliver.
+  const length = Math.min(Math.max(to - Date.parse(history[0]?.time ?? state.frame.time), oneMinute), fiveMinutes);
   const shared = {
-    period: { from: to - fiveMinutes, to },
+    period: { from: to - length, to },
     points: [...history.map((point) => ({ ...point, at: Date.parse(point.time) })).filter((point) => point.at < to), { ...row, at: to }],
     marks: events.map((event) => ({ ...eventLook(event), at: Date.parse(event.time) })),
     format: number,
