@@ -33,7 +33,8 @@ type Config struct {
 	// Token lets the console make changes. By default one is made up, and is put
 	// in the console's link.
 	Token string
-	// Stay keeps it running after the script, until the context ends.
+	// Stay keeps it running after the script, until the context ends. So does any
+	// use of the console's controls.
 	Stay bool
 }
 
@@ -94,7 +95,7 @@ func run(ctx context.Context, config Config, script []step) error {
 		return err
 	}
 	d.play(ctx, script)
-	if config.Stay && ctx.Err() == nil {
+	if (config.Stay || d.world.steered()) && ctx.Err() == nil {
 		d.report.line("\nStill running. Make trouble from the console; Ctrl-C stops.")
 		for d.report.scene = ""; ctx.Err() == nil; {
 			d.second(ctx, nil)

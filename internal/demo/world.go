@@ -45,6 +45,12 @@ func (w *world) get(name string) string {
 	return w.settings[name]
 }
 
+func (w *world) steered() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.manual
+}
+
 // play makes the world calm but for trouble.
 func (w *world) play(trouble map[string]string) {
 	w.mu.Lock()
