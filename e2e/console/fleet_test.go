@@ -1,0 +1,61 @@
+package console_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/spillway/spillway/internal/redistest"
+)
+
+// newFleet starts three proxies on one Redis, and a console that is none of them.
+func newFleet(t *testing.T) (*redistest.Server, []*service, *tab) {
+	redis := redistest.New(t)
+	url := "redis://" + redis.Addr()
+	var services []*service
+	for range 3 {
+		services = append(services, newService(t, "--rules", ruleFile(t, shopRules), "--redis", url, "--app", "shop"))
+	}
+	return redis, services, open(t, start(t, "console", "--listen", "127.0.0.1:0", "--redis", url, "--app", "shop").page())
+}
+
+func TestOneConsoleShowsAndSteersAFleet(t *testing.T) {
+	redis, services, b := newFleet(t)
+	allAnswer := func(status int64) {
+		t.Helper()
+		for _, s := range services {
+			s.answers(status)
+		}
+	}
+	b.sees("#scope", `All instances \(3\)`)
+	services[1].broken.Store(true)
+	b.sees("#resource-table", `Open 1/3 upstream ?Outlier`)
+	b.click("#tab-fleet", "")
+	b.sees("#instance-table tbody .col-state", `^Outlier In step In step$`)
+	b.click("#instance-table tbody a", "")
+	b.sees("#resource-table", `Open upstream`)
+	services[1].broken.Store(false)
+	allAnswer(http.StatusOK)
+
+	b.visit("resource?name=upstream")
+	b.click("#force_open", "")
+	b.sees("#dialog", `This applies to every instance`)
+	b.press("bad deploy")
+	b.confirm()
+	allAnswer(http.StatusServiceUnavailable)
+	b.click("#release", "")
+	b.confirm()
+	allAnswer(http.StatusOK)
+
+	b.click("#tab-rules", "")
+	b.replace("limit: 1000", "limit: 0")
+	b.click("#review", "")
+	b.confirm()
+	allAnswer(http.StatusTooManyRequests)
+
+	redis.Kill()
+	b.sees("#notices", `The fleet cannot be read`)
+	check(t, redis.Start())
+	b.sees("#scope", `All instances \(3\)`)
+	b.sees("#notices", `^$`)
+	b.rules(`limit: 0\}`)
+}
