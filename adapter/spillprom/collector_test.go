@@ -24,6 +24,7 @@ import (
 
 const rules = `
 version: 1
+overload: {max_concurrent: 0}
 pools: {db: {max_concurrent: 7}}
 resources:
   reviews:
@@ -76,6 +77,7 @@ func scrapeAfterTrouble(t *testing.T) (text string) {
 		_, _ = spillway.CallOr(t.Context(), g.Resource("flaky"),
 			func(context.Context) (int, error) { return 0, errors.New("down") },
 			func(context.Context, error) (int, error) { return 1, nil })
+		_, _ = g.Resource("GET /").Enter(spillway.WithPriority(t.Context(), spillway.Low), spillway.Inbound())
 		g.Resource("a \"b\"\n\xff")
 		g.Resource("a \"b\"\n\xfe")
 		text = scrape(t, g)
@@ -98,6 +100,8 @@ spillway_call_duration_seconds_bucket{resource="reviews",le="2.5"} 2
 spillway_call_duration_seconds_sum{resource="reviews"} 2.025
 spillway_bulkhead_limit{resource="reviews"} 3
 spillway_pool_limit{pool="db"} 7
+spillway_overload_shed_total{priority="low"} 1
+spillway_overload_shed_total{priority="critical"} 0
 spillway_repeats_total{kind="retry",resource="flaky"} 1
 spillway_fallbacks_total{event="run",resource="flaky"} 1
 spillway_dry_run_refusals_total{reason="rate_limited",resource="flaky"} 2

@@ -12,8 +12,17 @@ type snapshot = spillway.Snapshot
 // guardMetrics describe the Guard as a whole.
 func guardMetrics() []Metric {
 	return []Metric{
-		single("spillway.overload.shedding", "{state}", "1 while inbound calls are being shed.",
+		single("spillway.overload.shedding", "{state}", "1 while inbound calls are being shed, or would be but for a dry run.",
 			func(s *snapshot) float64 { return oneIf(s.Overload.State == overload.Shedding) }),
+		{
+			Name: "spillway.overload.shed", Unit: "{call}", Counter: true, Labels: []string{"priority"},
+			Help: "Inbound calls shed, or that a dry run would have shed.",
+			Read: func(s *snapshot, emit Emit) {
+				for _, p := range s.Overload.Priorities {
+					emit(float64(p.Shed), p.Priority.String())
+				}
+			},
+		},
 		single("spillway.overload.run_queue_delay", "s", "Time that a new request last took to reach the CPU.",
 			func(s *snapshot) float64 { return s.Overload.RunQueueDelay.Seconds() }),
 		single("spillway.overload.limit", "{call}", "Adaptive limit on inbound calls in flight; 0 while none is needed.",
