@@ -98,6 +98,42 @@ func TestFleetTotalsMergeHistograms(t *testing.T) {
 	})
 }
 
+func TestChangeToTheWholeFleetIsOneEvent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, c := fleetOf(t, 3)
+		time.Sleep(time.Minute)
+		f.run(load{20, 0, errDown}, load{20, 0, errDown})
+		for range 2 {
+			time.Sleep(time.Second)
+			want(t, postOverride(c, `{"resource": "db", "action": "force_open", "reason": "deploy"}`), 200, "")
+		}
+		time.Sleep(time.Second)
+		var got []string
+		for _, e := range get[[]event](t, c, "/api/events") {
+			if e.Resource == "db" {
+				got = append(got, fmt.Sprint(e.Kind, " ", e.Others))
+			}
+		}
+		if want := []string{"override 2", "override 2", "breaker 0", "breaker 0"}; !slices.Equal(got, want) {
+			t.Errorf("got %q; want %q", got, want)
+		}
+	})
+}
+
+func TestShedCallsAreSummedOverTheFleet(t *testing.T) {
+	const closed = "version: 1\noverload: {max_concurrent: 0}\n"
+	f := newFleet(guardWithRules(t, closed), guardWithRules(t, closed))
+	for _, g := range f.guards {
+		_, _ = g.Resource("GET /").Enter(spillway.WithPriority(t.Context(), spillway.Critical), spillway.Inbound())
+	}
+	c := newConsole(t, f.guards[0], Config{Fleet: f})
+	for query, shed := range map[string]uint64{"": 2, "?instance=i1": 1} {
+		if got := get[overview](t, c, "/api/overview"+query).Overload.Priorities; got[0].Shed != shed || got[1].Shed != 0 {
+			t.Errorf("%q: got %+v; want %d critical calls shed", query, got, shed)
+		}
+	}
+}
+
 func TestInstancesWeighByRateWhateverTheirSpans(t *testing.T) {
 	recent := func(span time.Duration, calls uint64, took time.Duration) *spillway.ResourceSnapshot {
 		latency := spillway.Histogram{Bins: []spillway.Bin{{UpTo: took, Count: calls}}}

@@ -19,6 +19,7 @@ type overview struct {
 	Title string               `json:"title,omitempty"`
 	Rules spillway.RulesStatus `json:"rules"`
 	// Overload is that of the instance that is worst off, which OverloadOf names.
+	// Its counts by priority are those of all in view.
 	Overload   *overload.Status `json:"overload,omitempty"`
 	OverloadOf string           `json:"overload_of,omitempty"`
 	Overflowed uint64           `json:"overflowed,omitempty"`
@@ -84,6 +85,7 @@ func (c *Console) newOverview(v *view) overview {
 	}
 	if len(v.members) > 0 {
 		worst := slices.MaxFunc(v.members, func(a, b member) int { return cmp.Compare(strain(&a), strain(&b)) })
+		worst.Snapshot.Overload.Priorities = sumPriorities(v.members) // worst is a copy
 		o.Overload, o.OverloadOf = &worst.Snapshot.Overload, worst.ID
 	}
 	if v.fleet != nil {
@@ -113,6 +115,21 @@ func (c *Console) rulesStatus(v *view) spillway.RulesStatus {
 		}
 	}
 	return status
+}
+
+func sumPriorities(members []member) (sums []overload.PriorityStatus) {
+	for _, m := range members {
+		for _, p := range m.Snapshot.Overload.Priorities {
+			i := slices.IndexFunc(sums, func(sum overload.PriorityStatus) bool { return sum.Priority == p.Priority })
+			if i < 0 {
+				sums = append(sums, p)
+				continue
+			}
+			sums[i].Admitted += p.Admitted
+			sums[i].Shed += p.Shed
+		}
+	}
+	return sums
 }
 
 func strain(m *member) float64 {

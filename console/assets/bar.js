@@ -81,8 +81,8 @@ export function notices() {
   const toRules = state.route.page !== 'rules' && h('a.button', { href: href('rules') }, t('Open the rules'));
   return [
     broken && streamNotice(),
-    frame.fleet?.error &&
-      notice('bad', frame.fleet.only ? t('The fleet cannot be read.') : t('The fleet cannot be read. These figures are of this instance alone.'), frame.fleet.error),
+    frame.fleet?.error && notice('bad', t('The fleet cannot be read. These figures are of this instance alone.'), frame.fleet.error),
+    frame.fleet?.only && frame.fleet.instances.length === 0 && notice('warn', t('No instance is reporting.'), t('Do they use the same Redis and application name as this console?')),
     rules.error && notice('bad', t('The rule source has a fault. The last good rules are in force.'), rules.error, toRules),
     rules.disabled && notice('warn', t('All rules are switched off. Nothing is protected.'), '', toRules),
     rules.dry_run && !rules.disabled && notice('manual', t('All rules are in a dry run. They report, and refuse nothing.'), '', toRules),
@@ -94,6 +94,9 @@ function streamNotice() {
   const { frame, broken, route } = state;
   if (broken.status === 401) {
     return notice('warn', t('This console needs a token.'), '', h('button', { onclick: () => signIn() }, t('Sign in')));
+  }
+  if (broken.fleet) {
+    return notice('bad', frame ? t('The fleet cannot be read. These figures are from {time}.', { time: clock(frame.time) }) : t('The fleet cannot be read.'), broken.message);
   }
   const headline = frame ? t('The live stream has dropped. These figures are from {time}. Reconnecting…', { time: clock(frame.time) }) : t('Cannot connect. Trying again…');
   return notice('bad', headline, broken.message, route.instance && h('a.button', { href: href('overview', { instance: '' }) }, t('Show all instances')));

@@ -49,13 +49,13 @@ export function eventList(list) {
 
 function eventItem(event) {
   const { tone, symbol, label, text } = eventLook(event);
-  const { resource, instance, time } = event;
+  const { resource, instance, others, time } = event;
   const linked = resource && state.route.page !== 'resource';
   return h(
     'li',
     h('time', { datetime: time, title: dateAndTime(time) }, clock(time), h('span.muted.small', t('{time} ago', { time: between(time, state.frame.time) }))),
     status(tone, symbol, label),
     h('p', linked && h('a', { href: href('resource', { name: resource }) }, resource), event.dry_run && tag('manual', t('Dry run')), h('span', text)),
-    manyInView() && h('a.muted.small', { href: href('overview', { instance }) }, instance),
+    manyInView() && h('a.muted.small', others ? { href: href('fleet') } : { href: href('overview', { instance }) }, others ? t('{n} instances', { n: others + 1 }) : instance),
   );
 }

@@ -11,8 +11,8 @@ export function rulesCard({ resource, pool, instances }) {
     throttle: resource.throttle && [t('refusing {share} of calls', { share: percent(resource.throttle.status.refuse_share) })],
     rate_limit: resource.rate_limits?.map(({ status }) => limitWords(status)),
     key_concurrency: resource.key_concurrency?.map(({ status }) => t('{n} keys have calls running; the busiest has {busiest}', { n: count(status.keys), busiest: status.busiest })),
-    bulkhead: resource.bulkhead && [slotWords(resource.bulkhead.status)],
-    pool: pool && [slotWords(pool)],
+    bulkhead: resource.bulkhead && slotWords(resource.bulkhead.status),
+    pool: pool && slotWords(pool),
     [resource.rules?.some(({ key }) => key === 'retry') ? 'retry' : 'hedge']: resource.retry_budget && [t('the budget has room for {n} more', { n: count(resource.retry_budget.status.available) })],
   };
   const section = ({ key, value, from }) =>
@@ -26,8 +26,9 @@ export function rulesCard({ resource, pool, instances }) {
   return card('in-force', title, edit, resource.rules ? h('dl.sections', resource.rules.map(section)) : h('p.empty', t('No rule applies. This resource is only measured.')));
 }
 
-function slotWords({ limit, in_flight: used, waiting }) {
-  return limit >= 0 && t('{used} of {limit} slots in use, {waiting} waiting', { used: count(used), limit: count(limit), waiting: count(waiting) });
+function slotWords({ limit, limit_reason: why, in_flight: used, waiting }) {
+  if (limit < 0) return [t('no limit is needed now')];
+  return [t('{used} of {limit} slots in use, {waiting} waiting', { used: count(used), limit: count(limit), waiting: count(waiting) }), why];
 }
 
 function limitWords(status) {

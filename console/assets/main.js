@@ -27,9 +27,15 @@ function connect() {
   disconnect();
   if (document.hidden) return;
   let first = true;
+  const onerror = (error) => {
+    state.broken = error;
+    redraw();
+  };
   disconnect = follow(
     { instance: state.route.instance },
     (frame) => {
+      // Such a frame has no figures, and its zeros would say that all is well.
+      if (frame.fleet?.only && frame.fleet.error) return onerror({ fleet: true, message: frame.fleet.error });
       if (first || state.broken) loadSession();
       first = false;
       Object.assign(state, { frame, broken: null });
@@ -37,10 +43,7 @@ function connect() {
       page().refresh?.();
       redraw();
     },
-    (error) => {
-      state.broken = error;
-      redraw();
-    },
+    onerror,
   );
 }
 

@@ -5,26 +5,30 @@ import { h } from './dom.js';
 import { bytes, latency, none, number, percent } from './format.js';
 import { t } from './i18n.js';
 import { status, tag } from './parts.js';
-import { href, manyInView } from './state.js';
+import { href, manyInView, state } from './state.js';
 import { overloadCause } from './words.js';
 
 // The counts by priority are totals, so the panel compares with those of a few frames ago.
 const framesCompared = 5;
 let earlier = [];
 
-export function notePriorities({ overload, overload_of: instance }) {
+export function notePriorities({ overload }) {
+  const { instance } = state.route;
   earlier = [...earlier.filter((seen) => seen.instance === instance).slice(-framesCompared), { instance, priorities: overload?.priorities ?? [] }];
 }
 
-export function overloadPanel({ overload, overload_of: instance }) {
+export function overloadPanel({ overload, overload_of: instance, total }) {
   if (!overload) return null;
+  // A fixed cap, such as max_rate, refuses calls without changing the state.
+  const capped = overload.state !== 'shedding' && total.refused?.overloaded > 0;
   return h(
     'section.card.overload',
-    { id: 'overload', class: overload.state === 'shedding' && 'warn' },
+    { id: 'overload', class: (overload.state === 'shedding' || capped) && 'warn' },
     h(
       'div',
-      h('h2', t('Overload'), verdict(overload), overload.dry_run && tag('manual', t('Dry run'))),
-      explanation(overload),
+      h('h2', t('Overload'), verdict(overload, capped), overload.dry_run && tag('manual', t('Dry run'))),
+      capped && h('p.sentence', t('a fixed cap is reached, or shedding has just ended')),
+      !overload.disabled && explanation(overload),
       manyInView() && h('p.muted.small', t('Busiest instance: '), h('a', { href: href('overview', { instance }) }, instance)),
     ),
     h('div', h('h3.muted.small', t('Shed, by priority')), h('ul.priorities', priorities(overload))),
@@ -32,12 +36,13 @@ export function overloadPanel({ overload, overload_of: instance }) {
   );
 }
 
-function verdict({ state, disabled }) {
-  if (disabled) return status('quiet', 'idle', t('Off'));
-  return state === 'shedding' ? status('warn', 'warning', t('Shedding')) : status('good', 'check', t('Not shedding'));
+function verdict(overload, capped) {
+  if (overload.disabled) return status('quiet', 'idle', t('Off'));
+  if (capped) return status('warn', 'barred', t('Refusing'));
+  return overload.state === 'shedding' ? status('warn', 'warning', t('Shedding')) : status('good', 'check', t('Not shedding'));
 }
 
-function explanation({ causes = [], changes = [], run_queue_delay_ns: delay, limit, waiting }) {
+function explanation({ causes = [], changes = [], run_queue_delay_ns: delay, limit, limit_reason: why, waiting }) {
   const figures = (cause) => changes.findLast((change) => change.cause === cause && !change.warning)?.reason;
   const facts = [
     delay > 0 && t('wait for the CPU {time}', { time: latency(delay) }),
@@ -47,6 +52,7 @@ function explanation({ causes = [], changes = [], run_queue_delay_ns: delay, lim
   return [
     causes.map((cause) => h('p.sentence', overloadCause(cause), h('span.muted.small', figures(cause)))),
     h('p.sentence.muted.small', facts.filter(Boolean).join(' · ') || t('no calls are queueing')),
+    why && !causes.includes('latency') && h('p.sentence.muted.small', why),
   ];
 }
 

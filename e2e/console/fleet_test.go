@@ -42,6 +42,7 @@ func TestOneConsoleShowsAndSteersAFleet(t *testing.T) {
 	b.press("bad deploy")
 	b.confirm()
 	allAnswer(http.StatusServiceUnavailable)
+	b.sees("#history", `Forced open bad deploy; until \S+ 3 instances`)
 	b.click("#release", "")
 	b.confirm()
 	allAnswer(http.StatusOK)
@@ -53,7 +54,8 @@ func TestOneConsoleShowsAndSteersAFleet(t *testing.T) {
 	allAnswer(http.StatusTooManyRequests)
 
 	redis.Kill()
-	b.sees("#notices", `The fleet cannot be read`)
+	b.sees("#notices", `The fleet cannot be read. These figures are from`)
+	b.sees("#connection", `Disconnected`)
 	check(t, redis.Start())
 	b.sees("#scope", `All instances \(3\)`)
 	b.sees("#notices", `^$`)

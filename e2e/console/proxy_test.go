@@ -144,6 +144,17 @@ func TestOverridesWorkOnAReadOnlySource(t *testing.T) {
 	b.sees("#events", `Released upstream .* Forced open upstream bad deploy; until`)
 }
 
+func TestSheddingAndDryRunsAreShown(t *testing.T) {
+	rules := strings.NewReplacer("{disabled: true}", "{adaptive: false, max_rate: 2}", "{limit: 1000}", "{limit: 0, dry_run: true}").Replace(shopRules)
+	b := open(t, newService(t, "--rules", ruleFile(t, rules)).page())
+	b.sees("#overload", `Refusing .*fixed cap.* Critical – Normal [1-9][\d.]*% Low –`)
+	b.sees("#resource-table", `overload [\d.]+/s dry run would refuse`)
+	b.fits("shedding")
+	b.click("#resource-table a", "GET /search")
+	b.sees("#dry-run", `Would have been refused ?rate limit \d+`)
+	b.fits("dry-run")
+}
+
 func TestDemoControlsMakeTrouble(t *testing.T) {
 	demo := start(t, "demo", "--stay")
 	b := open(t, demo.page())
