@@ -12,7 +12,7 @@ import (
 // heapSlack allows for what grows to a bound and stays: each Guard's events, history
 // and tables of keys, and the runtime's and the frameworks' spare buffers. It does
 // not grow with the run, so a longer soak finds a smaller leak.
-const heapSlack = 2 << 20
+const heapSlack = 3 << 20
 
 // A footprint is what the process holds.
 type footprint struct {

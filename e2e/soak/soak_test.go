@@ -54,9 +54,6 @@ func TestNothingIsLostOrLeakedUnderTrouble(t *testing.T) {
 		if time.Since(start) > *length+2*patience {
 			t.Fatalf("these never happened: %q", s.unseen())
 		}
-		if time.Since(start) >= *length {
-			s.Logf("going on until these have happened: %q", s.unseen())
-		}
 		s.storm(min(round, max(*length-time.Since(start), time.Second)))
 		s.audit()
 	}

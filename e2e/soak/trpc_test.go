@@ -9,6 +9,7 @@ import (
 	"trpc.group/trpc-go/trpc-go/log"
 	"trpc.group/trpc-go/trpc-go/pool/connpool"
 	"trpc.group/trpc-go/trpc-go/server"
+	"trpc.group/trpc-go/trpc-go/transport"
 
 	"github.com/spillway/spillway/adapter/spilltrpc"
 	"github.com/spillway/spillway/internal/trpctest"
@@ -80,7 +81,11 @@ func (s *soak) trpcClientStreamFilters() client.Option {
 		spilltrpc.ClientStreamFilter(s.client.guard, trpcOptions(trpctest.Stream)...),
 		func(ctx context.Context, desc *client.ClientStreamDesc, next client.Streamer) (client.ClientStream, error) {
 			s.sending(trpctest.Stream)
-			return next(ctx, desc)
+			stream, err := next(ctx, desc)
+			if err != nil {
+				transport.DefaultClientStreamTransport.Close(ctx) // or tRPC itself keeps the stream for good
+			}
+			return stream, err
 		})
 }
 
