@@ -95,7 +95,7 @@ func (im *importer) hystrixCommand(b *block, key string, pools named) {
 	forcedOpen := im.hystrixBreaker(b, key)
 	im.hystrixIsolation(b, key, pools, cmp.Or(timeout, endlessWait), forcedOpen)
 
-	fallbacks := b.whole("fallback.isolation.semaphore.maxConcurrentRequests", 10, 0, most)
+	fallbacks := b.limit("fallback.isolation.semaphore.maxConcurrentRequests", 10, 0)
 	if !b.flag("fallback.enabled", true) {
 		fallbacks = 0
 	}
@@ -160,7 +160,7 @@ func (im *importer) addHystrixBreaker(b *block, key string, c breaker.Config) {
 }
 
 func (im *importer) hystrixIsolation(b *block, key string, pools named, wait time.Duration, forcedOpen bool) {
-	permits := b.whole("execution.isolation.semaphore.maxConcurrentRequests", 10, 0, most)
+	permits := b.limit("execution.isolation.semaphore.maxConcurrentRequests", 10, 0)
 	poolName := b.text("threadPoolKeyOverride", "")
 	threads := b.choice("execution.isolation.strategy", "THREAD", "SEMAPHORE") == "THREAD"
 	pool := im.newBlock(b.file, b.place).over(pools["default"])
@@ -189,8 +189,8 @@ func (im *importer) hystrixIsolation(b *block, key string, pools named, wait tim
 }
 
 func hystrixPool(b *block, wait time.Duration) bulkhead.Config {
-	size, largest := b.whole("coreSize", 10, 0, most), b.whole("maximumSize", 10, 0, most)
-	queue, threshold := b.whole("maxQueueSize", -1, -most, most), b.whole("queueSizeRejectionThreshold", 5, 0, most)
+	size, largest := b.limit("coreSize", 10, 0), b.limit("maximumSize", 10, 0)
+	queue, threshold := b.limit("maxQueueSize", -1, -most), b.limit("queueSizeRejectionThreshold", 5, 0)
 	// A pool grows only when its queue is full, which a lower threshold prevents.
 	if b.flag("allowMaximumSizeToDivergeFromCoreSize", false) && (queue <= 0 || queue < threshold) {
 		if largest > size {

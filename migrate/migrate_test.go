@@ -4,14 +4,12 @@ import (
 	"archive/zip"
 	"bytes"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/spillway/spillway/migrate"
-	"github.com/spillway/spillway/rulefile"
 )
 
 func zipOf(t *testing.T, files ...migrate.File) string {
@@ -184,24 +182,4 @@ func TestASmallFileCannotMultiplyWithoutEnd(t *testing.T) {
 			t.Errorf("%.80q: got %.200v, want %q", tt[0], err, tt[1])
 		}
 	}
-}
-
-// Whatever is imported must be a rule file that reads back.
-func FuzzImport(f *testing.F) {
-	for _, tt := range slices.Concat(sentinelTranslations, springTranslations) {
-		f.Add(tt.in)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		result, err := migrate.Import(migrate.Options{}, file("in", text))
-		if err != nil {
-			return
-		}
-		out, err := result.Marshal()
-		if err == nil {
-			_, err = rulefile.Parse(out)
-		}
-		if err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-	})
 }

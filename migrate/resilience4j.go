@@ -240,9 +240,12 @@ func (im *importer) r4jBreaker(b *block, key string) {
 }
 
 func (im *importer) r4jRateLimiter(b *block, key string) {
+	const fastest = 1e11 // calls a second, within what a limiter can count
+	per := b.duration("limitRefreshPeriod", 500*time.Nanosecond, 1)
+	limit := b.atMost("limitForPeriod", b.whole("limitForPeriod", 50, 1, most), int(min(fastest*per.Seconds(), most)))
 	c := ratelimit.Config{
-		Limit:   new(float64(b.whole("limitForPeriod", 50, 1, most))),
-		Per:     b.duration("limitRefreshPeriod", 500*time.Nanosecond, 1),
+		Limit:   new(float64(limit)),
+		Per:     per,
 		MaxWait: b.duration("timeoutDuration", 5*time.Second, 0),
 		Window:  ratelimit.WindowFixed,
 	}
@@ -254,7 +257,7 @@ func (im *importer) r4jRateLimiter(b *block, key string) {
 }
 
 func (im *importer) r4jBulkhead(b *block, key string) {
-	c := bulkhead.Config{MaxConcurrent: new(b.whole("maxConcurrentCalls", 25, 0, most)), MaxWait: b.duration("maxWaitDuration", 0, 0)}
+	c := bulkhead.Config{MaxConcurrent: new(b.limit("maxConcurrentCalls", 25, 0)), MaxWait: b.duration("maxWaitDuration", 0, 0)}
 	b.skip("fairCallHandlingStrategyEnabled")
 	b.loseRest()
 	im.addBulkhead(b, key, c)
@@ -265,11 +268,11 @@ const endlessWait = time.Minute
 
 func (im *importer) r4jThreadPool(b *block, key string) {
 	const guessedCPUs = 8
-	size := b.whole("maxThreadPoolSize", max(b.whole("coreThreadPoolSize", 1, 0, most), guessedCPUs), 1, most)
+	size := b.limit("maxThreadPoolSize", max(b.limit("coreThreadPoolSize", 1, 0), guessedCPUs), 1)
 	if !b.has("maxThreadPoolSize") {
 		b.warn("maxThreadPoolSize defaults to the number of CPUs; %d is a guess", size)
 	}
-	c := bulkhead.Config{MaxConcurrent: &size, MaxQueue: b.whole("queueCapacity", 100, 0, most)}
+	c := bulkhead.Config{MaxConcurrent: &size, MaxQueue: b.limit("queueCapacity", 100, 0)}
 	if c.MaxQueue > 0 {
 		c.MaxWait = endlessWait
 		b.warn("calls queue only once max_concurrent is reached, not coreThreadPoolSize, and for at most %v", endlessWait)
@@ -287,7 +290,9 @@ func (im *importer) r4jThreadPool(b *block, key string) {
 func (im *importer) r4jRetry(b *block, key string) {
 	wait := b.duration("waitDuration", 500*time.Millisecond, 0)
 	multiplier, jitter, longest := r4jBackoff(b, "exponentialMaxWaitDuration")
-	c := retry.Config{Attempts: b.whole("maxAttempts", 3, 1, most), Backoff: &wait, Multiplier: multiplier, Jitter: &jitter}
+	const maxAttempts = 1_000_000
+	attempts := b.atMost("maxAttempts", b.whole("maxAttempts", 3, 1, most), maxAttempts)
+	c := retry.Config{Attempts: attempts, Backoff: &wait, Multiplier: multiplier, Jitter: &jitter}
 	const defaultCap = 30 * time.Second
 	if last := float64(wait) * math.Pow(multiplier, float64(c.Attempts-2)) * (1 + jitter); longest > 0 {
 		c.Backoff, c.MaxBackoff = new(min(wait, longest)), longest

@@ -131,7 +131,7 @@ func (im *importer) sentinelFlow(b *block, key string, namedCallers []string) {
 	case concurrency:
 		sentinelScope(b, false)
 		im.addConcurrency(b, key, bulkhead.KeyedConfig{
-			MaxConcurrent: new(int(min(count, 1<<30))), PerCaller: f.PerCaller, SkipMissing: f.SkipMissing,
+			MaxConcurrent: new(int(min(count, largestLimit))), PerCaller: f.PerCaller, SkipMissing: f.SkipMissing,
 			Callers: f.Callers, ExceptCallers: f.ExceptCallers,
 		})
 		return
@@ -294,8 +294,8 @@ func (im *importer) sentinelSystem(b *block) {
 	if qps := b.number("qps", -1, -most, math.MaxFloat64); qps >= 0 {
 		lower(&c.MaxRate, qps)
 	}
-	if threads := b.whole("maxThread", -1, -most, most-1); threads >= 0 {
-		lower(&c.MaxConcurrent, threads+1)
+	if threads := b.limit("maxThread", -1, -most); threads >= 0 {
+		lower(&c.MaxConcurrent, min(threads+1, largestLimit))
 		b.explain("Sentinel refuses a call when more than %d others are running.", threads)
 		b.placeNotes("overload", "max_concurrent")
 	}

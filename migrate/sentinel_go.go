@@ -31,7 +31,7 @@ func (im *importer) sentinelGoRule(b *block) {
 	case b.has("paramIndex", "paramKey", "durationInSec", "specificItems") || b.whole("metricType", 0, 0, 1) == 1:
 		im.sentinelGoHotspot(b, key)
 	case b.has("metricType"): // an isolation rule
-		im.addConcurrency(b, key, bulkhead.KeyedConfig{MaxConcurrent: new(b.whole("threshold", 0, 0, most))})
+		im.addConcurrency(b, key, bulkhead.KeyedConfig{MaxConcurrent: new(b.limit("threshold", 0, 0))})
 	default:
 		im.sentinelGoFlow(b, key)
 	}
@@ -52,6 +52,10 @@ func (im *importer) sentinelGoFlow(b *block, key string) {
 	if b.whole("tokenCalculateStrategy", 0, 0, 2) == 1 {
 		b.require("warmUpPeriodSec")
 		f.WarmUp = b.count("warmUpPeriodSec", time.Second, 1, 1)
+		if f.WarmUp < f.Per {
+			b.warn("the warm-up of %v is lengthened to one interval, since the limit rises once in each", f.WarmUp)
+			f.WarmUp = f.Per
+		}
 		if factor := b.whole("warmUpColdFactor", 0, 0, most); factor > 1 {
 			f.ColdFactor = float64(factor)
 		}
@@ -99,7 +103,7 @@ func (im *importer) sentinelGoHotspot(b *block, key string) {
 	b.lose("see max_keys, which tracks 100,000 values by default", "paramsMaxCapacity")
 	im.addHotRule(b, key, hotRule{
 		key:         cmp.Or(b.text("paramKey", ""), position),
-		limit:       b.whole("threshold", 0, 0, most),
+		limit:       b.limit("threshold", 0, 0),
 		concurrency: b.whole("metricType", 0, 0, 1) == 0,
 		paced:       b.whole("controlBehavior", 0, 0, 1) == 1,
 		overrides:   hotOverrides(b, "specificItems", "valStr", "threshold"),

@@ -48,7 +48,7 @@ func (im *importer) hystrixGoCommand(b *block, key string) {
 	// To hystrix-go, 0 means the default.
 	read := func(name string, otherwise int) int { return cmp.Or(b.whole(name, 0, 0, most), otherwise) }
 	im.addTimeout(b, key, time.Duration(read("timeout", 1000))*time.Millisecond)
-	im.addBulkhead(b, key, bulkhead.Config{MaxConcurrent: new(read("maxconcurrentrequests", 10))})
+	im.addBulkhead(b, key, bulkhead.Config{MaxConcurrent: new(cmp.Or(b.limit("maxconcurrentrequests", 0, 0), 10))})
 	c := breaker.Config{
 		Window:   10 * time.Second,
 		MinCalls: read("requestvolumethreshold", 20),
@@ -85,7 +85,7 @@ func (im *importer) importDegrade(settings []setting) {
 	b.placeNotes("overload", "pressure")
 
 	wait := b.count("max_timeout_ms", time.Millisecond, 0, -most)
-	if limit := b.whole("max_concurrent_cnt", 0, -most, most); limit > 0 {
+	if limit := b.limit("max_concurrent_cnt", 0, -most); limit > 0 {
 		lower(&c.MaxConcurrent, limit)
 		if c.MaxWait = max(wait, 0); wait > 0 {
 			b.warn("degrade documents max_timeout_ms but never reads it; here calls do wait")
