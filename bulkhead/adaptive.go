@@ -63,15 +63,13 @@ func (b *Bulkhead) learn(weight int64, now, took time.Duration, ok bool) {
 	if l == nil {
 		return
 	}
-	running, epoch := b.inFlight(), l.limit.Epoch()
+	running := b.inFlight()
 	l.limit.Arrive(now-took, max(running-l.running, 0)/int(weight))
 	l.running = running - int(weight)
 	if sample, useful := l.baseline.Observe(took, ok, l.limit.Value() > 0); useful {
 		l.limit.Observe(now, sample, running)
 	}
-	if l.limit.Epoch() != epoch {
-		l.baseline.Rebase()
-	}
+	l.baseline.Correct(l.limit.Correction(), true)
 	if l.limit.Value() == 0 {
 		l.heaviest = 0
 	}

@@ -22,7 +22,7 @@ type Config struct {
 	// Adaptive lowers the limit, from MaxConcurrent or none, while calls queue in
 	// the dependency: to the number that keeps it busy at about twice its usual
 	// latency. Until a cut is seen to cost no throughput, calls over it wait, for
-	// up to a second and four times their latency, whatever MaxWait is.
+	// up to a second and six times their latency, whatever MaxWait is.
 	Adaptive bool `yaml:"adaptive,omitempty"`
 	// MaxWait is how long a call may queue for a slot, if its deadline allows.
 	// By default there is no queue, and a full bulkhead refuses at once.

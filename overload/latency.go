@@ -18,7 +18,6 @@ type Route struct {
 
 	mu       sync.Mutex
 	baseline adaptive.Baseline
-	epoch    uint32
 }
 
 func (r *Route) late(now time.Duration) bool { return int64(now) < r.lateUntil.Load() }
@@ -29,8 +28,8 @@ func (r *Route) late(now time.Duration) bool { return int64(now) < r.lateUntil.L
 // a slow route holds up no healthy one. They share one limit, since they may well
 // share one bottleneck, and then only a cut to all of them shows it.
 type latencyGate struct {
-	limited atomic.Bool
-	epoch   atomic.Uint32
+	limited    atomic.Bool
+	correction atomic.Pointer[adaptive.Correction] // nil until there is one
 
 	queue
 	seed    maphash.Seed
@@ -97,10 +96,8 @@ func (g *latencyGate) observe(r *Route, now, took time.Duration, ok bool) (adapt
 		return adaptive.Sample{}, false // a route this busy can spare a sample
 	}
 	defer r.mu.Unlock()
-	if epoch := g.epoch.Load(); epoch != r.epoch {
-		if r.epoch = epoch; late {
-			r.baseline.Rebase()
-		}
+	if c := g.correction.Load(); c != nil {
+		r.baseline.Correct(*c, late)
 	}
 	sample, useful := r.baseline.Observe(took, ok, late && g.limited.Load())
 	if useful && r.baseline.Late(sample) {
@@ -115,7 +112,9 @@ func (g *latencyGate) observe(r *Route, now, took time.Duration, ok bool) (adapt
 func (g *latencyGate) follow(now time.Duration) {
 	limit := g.limit.Value()
 	g.limited.Store(limit > 0)
-	g.epoch.Store(g.limit.Epoch())
+	if c := g.limit.Correction(); c != or(g.correction.Load(), adaptive.Correction{}) {
+		g.correction.Store(new(c))
+	}
 	if g.trial = 0; g.limit.OnTrial() {
 		g.trial = g.limit.Patience()
 	}

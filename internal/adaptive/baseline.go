@@ -17,7 +17,7 @@ const (
 	// warmCalls is the number of good calls that make a first baseline.
 	warmCalls = 8
 	// usualCalls and recentCalls are about how many calls each mean looks back over.
-	usualCalls  = 256
+	usualCalls  = 1024
 	recentCalls = 8
 	// unknownBase stands in for the baseline of calls that have never succeeded.
 	unknownBase = float64(500 * time.Millisecond)
@@ -28,7 +28,9 @@ const (
 // The zero value is ready to use.
 type Baseline struct {
 	calls         int
-	base          float64 // the lowest that usual has been
+	corrected     uint32
+	base          float64 // the lowest that usual has been, once there were calls enough
+	first         float64 // the mean of the first calls
 	usual, recent float64
 	last          float64
 	// variance comes from the steps between calls, so a trend adds little to it.
@@ -42,7 +44,7 @@ type Sample struct {
 }
 
 // Observe learns from a call. Limited says that calls are being held back, so
-// that their spread is not the normal one. The result is false if the call says
+// that they are not normal ones. The result is false if the call says
 // nothing about queueing: it is one of the first, or it failed fast.
 func (b *Baseline) Observe(d time.Duration, ok, limited bool) (Sample, bool) {
 	took := float64(d)
@@ -52,24 +54,28 @@ func (b *Baseline) Observe(d time.Duration, ok, limited bool) (Sample, bool) {
 		s.base = unknownBase
 	}
 	if !ok {
-		if took <= s.base {
-			return s, false
+		if slow := took > s.base; !slow || !warm {
+			return s, slow
 		}
-		b.recent += (took - b.recent) / recentCalls
-		return s, true
 	}
 	b.calls = min(b.calls+1, usualCalls)
 	weight := 1 / float64(b.calls)
 	b.usual += (took - b.usual) * weight
 	b.recent += (took - b.recent) / recentCalls
 	if step := took - b.last; b.calls > 1 && !limited {
-		b.variance += (step*step/2 - b.variance) * weight
+		b.variance += (step*step/2 - b.variance) * max(weight, 4.0/usualCalls)
 	}
 	b.last = took
-	if !warm {
-		b.base, b.recent = b.usual, b.usual
-	} else if b.usual < b.base {
-		b.base = b.usual
+	switch {
+	case !warm:
+		b.base, b.first, b.recent = b.usual, b.usual, b.usual
+	case limited:
+	case b.calls < usualCalls:
+		// The first calls to end are the fast ones, so a young baseline may rise.
+		// Only by the spread, though: a surge may have begun with the process.
+		b.base = min(b.usual, b.first+math.Sqrt(b.variance))
+	default:
+		b.base = min(b.base, b.usual)
 	}
 	return s, warm
 }
@@ -85,8 +91,27 @@ func (b *Baseline) Late(s Sample) bool {
 	return s.took > mark+3*spread || b.recent > mark+spread/2
 }
 
-// Rebase takes the latency of the latest calls to be normal.
-func (b *Baseline) Rebase() { b.base, b.usual = b.recent, b.recent }
+// A Correction says that baselines were found to be wrong, and by how much.
+type Correction struct {
+	number uint32
+	factor float32
+}
+
+// Correct applies c, once, if b's calls were among those that it was found from.
+func (b *Baseline) Correct(c Correction, among bool) {
+	if c.number == b.corrected {
+		return
+	}
+	if b.corrected = c.number; !among {
+		return
+	}
+	// The factor is exact, but a mean over every kind of call under the limit.
+	base := min(max(b.base*float64(c.factor), b.recent/2), b.recent*2)
+	if b.calls >= warmCalls {
+		b.variance *= math.Pow(base/max(b.base, 1), 2)
+		b.base, b.first, b.usual, b.calls = base, base, base, usualCalls
+	}
+}
 
 // lateMark is the latency above which calls of this baseline seem to queue.
 func lateMark(base float64) float64 { return 1.25*base + float64(5*time.Millisecond) }

@@ -19,6 +19,31 @@ const (
 	maxLimit   = 1 << 30
 )
 
+// A phase is how much is known of whether a limit does any good.
+type phase uint8
+
+const (
+	unproven phase = iota
+	rushed         // cut at once to what the rate of completions suggests
+	halved         // to see what that costs
+	proven
+	probing // for a lower baseline
+)
+
+// A rush is a first cut that was made in one step.
+type rush struct {
+	piled int     // calls in flight before it
+	rate  float64 // at which they ended, per nanosecond
+	owed  float64 // calls by which half that rate has since been missed
+}
+
+// failed hears of a call that ended gap after the last, and reports whether the
+// rate has fallen off. That of a real bottleneck holds while its queue drains.
+func (r *rush) failed(gap time.Duration) bool {
+	r.owed = max(r.owed+r.rate/2*float64(gap)-1, 0)
+	return r.owed > float64(r.piled)/4+minRoundCalls
+}
+
 // A Limit is a limit on calls in flight that follows their latency. There is
 // none until calls are slow. The zero value is ready to use.
 type Limit struct {
@@ -26,19 +51,21 @@ type Limit struct {
 	// It is then only an estimate, set while calls are slow and piling up.
 	DryRun bool
 
-	limit   float64 // 0 for none
-	proven  bool
-	probing bool
-	epoch   uint32
-	reason  string
+	limit      float64 // 0 for none
+	phase      phase
+	correction Correction
+	reason     string
 
 	round round
-	mark  round // the round that a descent is judged against; empty if none
-	// draining says that more calls are in flight than a new limit allows.
-	draining bool
+	mark  round // the round that a cut is judged against
+	rush  rush
+	// stragglers counts down the calls that may have begun under an earlier limit.
+	// It is maxLimit until those in flight are within the new one.
+	stragglers int
 
-	latency                             time.Duration // of the last round
-	heardAt, reachedAt, probeAt, settle time.Duration
+	latency                     time.Duration // of the last round, or more
+	heardAt, reachedAt, probeAt time.Duration
+	wary                        time.Duration // no limit is rushed before this
 }
 
 // Value returns the limit, or 0 if there is none.
@@ -46,14 +73,13 @@ func (l *Limit) Value() int { return int(math.Round(l.limit)) }
 
 // OnTrial reports whether there is a limit that has not yet been shown to cost
 // nothing. Calls over it should wait, for up to Patience, and not be refused.
-func (l *Limit) OnTrial() bool { return l.limit > 0 && !l.proven }
+func (l *Limit) OnTrial() bool { return l.limit > 0 && l.phase < proven && !l.DryRun }
 
 // Patience returns how long a trial may hold a call back.
-func (l *Limit) Patience() time.Duration { return time.Second + 4*l.latency }
+func (l *Limit) Patience() time.Duration { return time.Second + 6*l.latency }
 
-// Epoch goes up whenever the baselines of the calls under this limit are found
-// to be wrong. Each should then be rebased.
-func (l *Limit) Epoch() uint32 { return l.epoch }
+// Correction returns the latest that the baselines under this limit need.
+func (l *Limit) Correction() Correction { return l.correction }
 
 // Reason says in words why there is a limit, or returns "" if there is none.
 func (l *Limit) Reason() string {
@@ -76,10 +102,10 @@ func (l *Limit) Arrive(now time.Duration, n int) (lifted bool) {
 }
 
 // Stale reports whether no call has ended for so long that the limit is void.
-func (l *Limit) Stale(now time.Duration) bool { return now-l.heardAt > 2*l.Patience() }
+func (l *Limit) Stale(now time.Duration) bool { return now-l.heardAt > l.Patience()+time.Second }
 
 // Reset lifts the limit, and sets DryRun.
-func (l *Limit) Reset(dryRun bool) { *l = Limit{DryRun: dryRun, epoch: l.epoch} }
+func (l *Limit) Reset(dryRun bool) { *l = Limit{DryRun: dryRun, correction: l.correction} }
 
 // Observe learns from a call that ended at now, one of inFlight.
 func (l *Limit) Observe(now time.Duration, s Sample, inFlight int) {
@@ -87,16 +113,25 @@ func (l *Limit) Observe(now time.Duration, s Sample, inFlight int) {
 		l.watch(now, s, inFlight)
 		return
 	}
+	if l.phase == rushed && l.rush.failed(now-l.heardAt) {
+		l.lift()
+		l.wary = now + probeEvery
+		return
+	}
 	l.heardAt = now
+	l.latency += max(time.Duration(s.took)-l.latency, 0) / recentCalls // rounds are too slow to show a rise
 	full := inFlight >= l.Value()
 	if full {
 		l.reachedAt = now
 	}
-	if l.draining && inFlight <= l.Value() {
-		l.draining, l.round.began = false, now+l.settle
-	}
-	if l.draining || now < l.round.began {
-		return // the call belongs to the limit before
+	if l.stragglers > 0 {
+		if l.stragglers < maxLimit {
+			l.stragglers--
+		} else if inFlight <= l.Value() {
+			l.stragglers = min(l.Value(), 2*inFlight)
+		}
+		l.round = round{began: now}
+		return
 	}
 	if l.round.add(s, inFlight, full); l.round.complete(now) {
 		l.review(now, l.round)
@@ -122,8 +157,9 @@ func (l *Limit) watch(now time.Duration, s Sample, inFlight int) {
 	rate := (r.calls - 1) / span
 	queued := max(float64(inFlight), rate*r.latency())
 	switch slow := r.slow() && queued >= crowd; {
-	case slow && r.swamped():
+	case slow && (r.even() && now >= l.wary || l.DryRun) && (r.swamped() || r.complete(now) && float64(inFlight) > 2*rate*r.latency()):
 		l.start(now, max(rate*r.target(), crowd), "calls take %v, not the usual %v, and are piling up")
+		l.phase, l.rush = rushed, rush{piled: inFlight, rate: rate}
 	case !r.complete(now):
 	case slow && !l.DryRun:
 		// This holds back next to nothing, but gives a round to judge a cut against.
@@ -136,7 +172,7 @@ func (l *Limit) watch(now time.Duration, s Sample, inFlight int) {
 func (l *Limit) start(now time.Duration, limit float64, why string) {
 	r := l.round
 	l.latency, l.reachedAt = time.Duration(r.latency()), now
-	l.proven, l.probing, l.mark, l.limit = l.DryRun, false, round{}, 0
+	l.phase, l.limit = unproven, 0
 	l.reason = fmt.Sprintf(why, rounded(r.latency()), rounded(r.baseline()))
 	l.planProbe(now)
 	l.set(now, limit)
@@ -144,30 +180,42 @@ func (l *Limit) start(now time.Duration, limit float64, why string) {
 
 // review sets the limit for the next round from the one that has ended.
 func (l *Limit) review(now time.Duration, r round) {
-	latency, goal, n := r.latency(), r.target(), r.concurrency()
+	latency, goal := r.latency(), r.target()
 	l.latency = time.Duration(latency)
-	if l.probing {
+	n, full := r.concurrency(), r.full > r.calls/2
+	if full {
+		n = l.limit // with its fraction, so that small steps add up
+	}
+	switch {
+	case l.phase == probing:
 		l.endProbe(now, r)
 		return
-	}
-	if l.cutHurt(r) {
-		l.epoch++
-		l.proven, l.probeAt = false, now
+	case l.phase == halved && l.cutHurt(r):
+		l.rebase(r)
 		l.reason = fmt.Sprintf("calls take %v however few run, so that is now usual", rounded(latency))
-		l.set(now, 2*max(l.mark.concurrency(), n)+crowd)
-		l.mark = round{}
+		demand := r.arrivals * latency / float64(now-r.began)
+		l.set(now, 2*max(demand, l.mark.concurrency())+crowd)
+		l.phase, l.probeAt = unproven, now
 		return
+	case l.phase == rushed && !l.rushHelped(r, full):
+		l.phase = unproven
+	case l.phase == halved || l.phase == rushed:
+		l.reason = fmt.Sprintf("calls that usually take %v queue behind the handlers, and more at once only take longer", rounded(r.baseline()))
+		l.phase, l.mark = proven, r
+	case l.phase == proven:
+		l.doubt(r)
 	}
-	l.judge(r)
+
 	switch {
 	case latency <= goal && now-l.reachedAt > spare:
 		l.lift()
-	case l.proven && r.full > 0 && latency > 0.8*goal && latency < 1.25*goal && now >= l.probeAt:
+	case l.phase == unproven && (latency > goal || full && latency > 0.8*goal):
+		l.phase, l.mark = halved, r
+		l.set(now, n/2)
+	case l.phase == proven && full && latency > 0.8*goal && latency < 1.25*goal && now >= l.probeAt:
 		l.probe(now, r, r.baseline())
-	case latency > goal && l.proven:
-		l.set(now, n*max(goal/latency, 0.25))
 	case latency > goal:
-		l.set(now, n*max(goal/latency, 0.5))
+		l.set(now, n*max(goal/latency, 0.25))
 	case r.full > 0:
 		l.set(now, max(l.limit, n*min(goal/latency, 4)+1))
 	default:
@@ -175,57 +223,54 @@ func (l *Limit) review(now time.Duration, r round) {
 	}
 }
 
-// descended reports whether r ran few enough calls to be compared with the mark.
-func (l *Limit) descended(r round) bool {
-	return l.mark.calls > 0 && r.concurrency() <= 0.6*l.mark.concurrency()
-}
-
-// cutHurt reports whether calls are still slow, and holding them back has cost
-// most of the goodput that it would if they had never queued.
+// cutHurt reports whether the cut from the mark to r has cost most of the
+// goodput that it would if calls had never queued.
 func (l *Limit) cutHurt(r round) bool {
-	if r.latency() <= 0.8*r.target() {
-		return false
+	if l.mark.concurrency() < 1.5 {
+		return r.ok > r.calls/2 // a call alone cannot queue behind another
 	}
-	if l.Value() == 1 && r.latency() > r.target() && r.ok > r.calls/2 {
-		if l.mark.calls == 0 {
-			l.mark = r
-		}
-		return true // a call alone cannot queue behind another
-	}
-	return l.descended(r) && r.goodput() < l.mark.goodput()*math.Pow(r.concurrency()/l.mark.concurrency(), 0.65)
+	return r.goodput() < l.mark.goodput()*math.Pow(r.concurrency()/l.mark.concurrency(), 0.6)
 }
 
-// judge notes whether r shows the limit to be holding back a queue, and moves the mark.
-func (l *Limit) judge(r round) {
-	latency := r.latency()
-	onTarget := latency > lateMark(r.baseline()) && latency < 1.25*r.target() && r.full > r.calls/2
-	if !l.proven && (onTarget || l.descended(r) && latency > r.target()) {
-		l.proven = true
-		l.reason = fmt.Sprintf("calls that usually take %v queue behind the handlers; more than %d at once only take longer",
-			rounded(r.baseline()), l.Value())
-	}
-	if latency <= 0.8*r.target() {
-		l.mark = round{}
-	} else if l.mark.calls == 0 || l.descended(r) || r.concurrency() > l.mark.concurrency() {
+// rushHelped reports whether a first cut of half or more has brought latency to
+// the target, and so kept the rate that it was worked out from.
+func (l *Limit) rushHelped(r round, full bool) bool {
+	return full && l.rush.piled >= 2*l.Value()+4*crowd && r.latency() > lateMark(r.baseline()) && r.latency() < 1.25*r.target()
+}
+
+// doubt puts a proven limit on trial again if it has been sinking to no avail.
+func (l *Limit) doubt(r round) {
+	switch n, from := r.concurrency(), l.mark.concurrency(); {
+	case r.latency() <= 0.8*r.target() || n > from:
+		l.mark = r
+	case n <= 0.6*from || l.Value() == 1:
+		if r.latency() > r.target() && l.cutHurt(r) {
+			l.phase = unproven
+		}
 		l.mark = r
 	}
+}
+
+// rebase takes the latency of r to be the baseline.
+func (l *Limit) rebase(r round) {
+	l.correction = Correction{l.correction.number + 1, float32(r.latency() / r.baseline())}
 }
 
 // probe lets in a little less than the bottleneck could use if base were right.
 // If base is too high, calls will then take less than it.
 func (l *Limit) probe(now time.Duration, r round, base float64) {
-	l.probing, l.mark = true, round{}
+	l.phase = probing
 	l.set(now, r.concurrency()*probeShare*base/r.latency())
 }
 
 func (l *Limit) endProbe(now time.Duration, r round) {
 	latency := r.latency()
 	if latency < (1+probeShare)/2*r.baseline() && r.ok > r.calls/2 {
-		l.epoch++
+		l.rebase(r)
 		l.probe(now, r, latency)
 		return
 	}
-	l.probing = false
+	l.phase, l.mark = proven, r
 	l.planProbe(now)
 	l.set(now, r.concurrency()*r.target()/latency+1)
 }
@@ -238,8 +283,10 @@ func (l *Limit) planProbe(now time.Duration) {
 
 // set starts a round. After a large change it first lets the calls turn over.
 func (l *Limit) set(now time.Duration, limit float64) {
-	limit = min(max(limit, 1), maxLimit)
-	l.draining, l.settle = limit < 0.8*l.limit || limit > 1.25*l.limit, l.latency
+	limit = min(max(limit, 1), maxLimit-1)
+	if limit < 0.8*l.limit || limit > 1.25*l.limit {
+		l.stragglers = maxLimit
+	}
 	l.limit, l.round = limit, round{began: now}
 }
 

@@ -9,7 +9,7 @@ const (
 	minRound      = 20 * time.Millisecond
 	minRoundCalls = 8
 	// longRound ends a round whose latencies vary too much to be pinned down.
-	longRound = 500 * time.Millisecond
+	longRound = time.Second
 )
 
 // A round is the calls that ended while the limit stood still.
@@ -37,7 +37,7 @@ func (r *round) add(s Sample, inFlight int, full bool) {
 }
 
 func (r *round) latency() float64     { return max(r.took/r.calls, 1) }
-func (r *round) baseline() float64    { return r.base / r.calls }
+func (r *round) baseline() float64    { return max(r.base/r.calls, 1) }
 func (r *round) target() float64      { return target(r.baseline()) }
 func (r *round) concurrency() float64 { return r.inFlight / r.calls }
 
@@ -48,16 +48,26 @@ func (r *round) goodput() float64 { return r.ok / r.calls * r.concurrency() / r.
 // slow reports whether latency is above the target by three standard errors.
 func (r *round) slow() bool { return r.latency() > r.target()+3*math.Sqrt(r.variance)/r.calls }
 
+// spread returns the variance of the latencies.
+func (r *round) spread() float64 { return r.squares/r.calls - r.latency()*r.latency() }
+
+// even reports whether every call was held up by about the same time, as in a
+// first-come queue. A dependency that slows down still answers some calls fast.
+func (r *round) even() bool {
+	return r.calls >= minRoundCalls && r.spread()-r.variance/r.calls < 0.09*r.latency()*r.latency()
+}
+
 // swamped reports whether more calls arrived than ended, by more than chance explains.
 func (r *round) swamped() bool { return r.arrivals-r.calls > 3*math.Sqrt(r.arrivals+r.calls) }
 
 // complete reports whether the round has seen a whole turn of calls, and enough
-// of them to know their mean latency to about an eighth.
+// of them to know their mean latency and their rate to about a tenth.
 func (r *round) complete(now time.Duration) bool {
 	span, mean := float64(now-r.began), r.latency()
 	if r.calls < minRoundCalls || span < max(mean, float64(minRound)) {
 		return false
 	}
-	variance := max(r.variance/r.calls, r.squares/r.calls-mean*mean)
-	return r.calls >= 64*variance/(mean*mean) || span > max(4*mean, float64(longRound))
+	// A queue evens out latencies, but the rate still varies as service times do.
+	usual := min(r.variance/r.calls/(r.baseline()*r.baseline()), 1)
+	return r.calls >= 100*max(usual, r.spread()/(mean*mean)) || r.calls >= 3*minRoundCalls && span > max(2*mean, float64(longRound))
 }
