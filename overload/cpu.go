@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,11 +49,7 @@ type track interface {
 func (g *cpuGate) admit(ctx context.Context, now time.Duration) (waited bool, err error) {
 	g.mu.Lock()
 	switch {
-	case g.off || int64(now) < g.due.Load():
-	case g.runner == nil:
-		g.runner, g.lapBegan = make(chan struct{}), now
-		g.due.Store(int64(now + lapLimit))
-		go g.run()
+	case g.off || int64(now) < g.due.Load() || !g.watch(now):
 	case !g.dryRun:
 		return true, g.wait(ctx, rankOf(ctx, g.seed, now), now, now)
 	case max(g.delay, now-g.lapBegan) > dryLapLimit:
@@ -64,14 +61,15 @@ func (g *cpuGate) admit(ctx context.Context, now time.Duration) (waited bool, er
 	return false, err
 }
 
-// run serves the queue until a lap ends with nobody in it.
-func (g *cpuGate) run() {
+// run serves the queue until nobody is in it and the CPU has caught up. A
+// background job may never let it, so two laps with nobody waiting will do.
+func (g *cpuGate) run(began time.Duration) {
 	var started sync.WaitGroup
-	began, served := g.lapBegan, 0
-	for {
-		started.Wait()
+	var served, idle int
+	for timed := false; ; {
 		turned := began
-		if served > 0 {
+		if served > 0 && timed {
+			started.Wait()
 			turned = g.timeline.Now()
 		}
 		g.track.lap()
@@ -79,18 +77,60 @@ func (g *cpuGate) run() {
 		g.mu.Lock()
 		now := g.timeline.Now()
 		g.delay, g.lapBegan = now-began, now
-		if len(g.waiters) == 0 {
-			g.pace.idle(now - turned)
+		if idle++; len(g.waiters) > 0 {
+			idle = 0
+		} else if idle == 2 || now-turned <= clearLap {
+			g.pace.note(now - turned)
 			close(g.runner)
 			g.runner = nil
 			g.mu.Unlock()
 			return
 		}
 		batch := g.pace.next(now, served, turned-began, now-turned)
-		g.stride = g.pace.cycle()
-		began, served = now, g.serve(now, batch, &started)
+		g.follow(now)
+		if began, timed = now, g.pace.timesTurn(); timed {
+			served = g.serve(now, batch, &started)
+		} else {
+			served = g.serve(now, batch, nil)
+		}
 		g.mu.Unlock()
 	}
+}
+
+// follow tells the queue what to expect of the pace.
+func (g *cpuGate) follow(now time.Duration) {
+	cycle := g.pace.cycle()
+	if cycle > 2*max(g.stride, lapLimit) {
+		g.trend = trend{began: now} // it was slow for want of knowing about a background job
+	}
+	g.stride, g.ready = cycle, 2*int(g.pace.batch)
+}
+
+// giveWay lets in the requests that a call from the latency gate's queue would
+// otherwise keep out. Go runs woken goroutines ahead of those that the poller has
+// found, so a long queue could hide every new request until it was empty.
+func (g *cpuGate) giveWay(now time.Duration) {
+	if int64(now) < g.due.Load() {
+		return
+	}
+	g.mu.Lock()
+	g.watch(now)
+	overdue := now-g.lapBegan > surgeWait+g.stride
+	g.mu.Unlock()
+	if overdue {
+		runtime.Gosched()
+	}
+}
+
+// watch starts the laps, and reports whether they were running already.
+func (g *cpuGate) watch(now time.Duration) (running bool) {
+	if g.runner != nil || g.off {
+		return g.runner != nil
+	}
+	g.runner, g.lapBegan = make(chan struct{}), now
+	g.due.Store(int64(now + lapLimit))
+	go g.run(now)
+	return false
 }
 
 func (g *cpuGate) update(on, dryRun bool) {

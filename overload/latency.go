@@ -115,6 +115,7 @@ func (g *latencyGate) follow(now time.Duration) {
 	if c := g.limit.Correction(); c != or(g.correction.Load(), adaptive.Correction{}) {
 		g.correction.Store(new(c))
 	}
+	g.linger = min(4*g.limit.Latency(), time.Second)
 	if g.trial = 0; g.limit.OnTrial() {
 		g.trial = g.limit.Patience()
 	}

@@ -1,5 +1,13 @@
 // Package overload keeps a server doing useful work when more calls arrive than
 // it can serve, by refusing the excess at the door.
+//
+// The adaptive shedder needs no tuning. It has two gates, each with a queue: one
+// closes when calls wait for the CPU, the other when they queue behind the
+// handlers, as for a connection pool. A burst waits its turn. Only when a queue
+// keeps growing are calls refused, the lowest priority first. Thresholds on CPU,
+// memory and load, and fixed caps, can be added in [Config].
+//
+// Lock order: Shedder.updating, then one gate or the monitor, then the journal.
 package overload
 
 import (
@@ -186,6 +194,7 @@ func (s *Shedder) admitAdaptive(ctx context.Context, arrived time.Duration, rout
 	if err == nil && route.late(t.start) {
 		var waited bool
 		if t.shift, waited, err = s.latency.admit(ctx, arrived, t.start); waited && err == nil {
+			s.cpu.giveWay(s.timeline.Now())
 			t.start, t.waited = s.timeline.Now(), true
 			if err = ctx.Err(); err != nil {
 				s.latency.done(t, t.start, admit.Ignored)

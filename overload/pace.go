@@ -11,11 +11,14 @@ const (
 	// heavyTurn is most of the 10 ms after which Go preempts a goroutine. A call
 	// that runs this long at its first turn will be back for more.
 	heavyTurn = 8 * time.Millisecond
-	// emptyLaps is the most laps in a row that let no call out.
-	emptyLaps = 4
-	// recheckEvery is the shortest time between runs of empty laps, unless a
-	// single call is already too much.
-	recheckEvery = 500 * time.Millisecond
+	// heavyLaps is how many laps such a call has to finish in, before the next is
+	// let out anyway so that light calls are not stuck behind it.
+	heavyLaps = 4
+	// checkLaps is how many empty laps show what other goroutines take.
+	checkLaps = 2
+	// checkEvery is the shortest time between such checks, unless a single call is
+	// already too much.
+	checkEvery = 500 * time.Millisecond
 )
 
 // A pace sizes the batches that a cpuGate lets out.
@@ -27,53 +30,61 @@ type pace struct {
 	batch     float64
 	others    time.Duration // how long a lap takes with none of our calls in it
 	hold      int           // empty laps still to run
-	shortest  time.Duration // of the present run of them
-	blameless bool          // the run is to measure others, not to wait for a heavy call
+	checking  bool          // they are to measure others, not to wait for a heavy call
 	checkedAt time.Duration
 }
 
-// cycle returns how long a batch and its lap should take.
-func (p *pace) cycle() time.Duration {
-	return batchTime + p.others + min(3*p.others, 60*time.Millisecond)
-}
+// share returns the CPU time that a batch should take.
+func (p *pace) share() time.Duration { return batchTime + min(3*p.others, 60*time.Millisecond) }
 
-// idle notes a lap after which no call was waiting.
-func (p *pace) idle(lap time.Duration) { p.others, p.hold = min(p.others, lap), 0 }
+// cycle returns how long a batch and its lap should take.
+func (p *pace) cycle() time.Duration { return p.share() + p.others }
+
+// timesTurn reports whether to wait for a batch to start before its lap. That
+// keeps batches from piling up on one processor while another runs the laps, but
+// would give a background job two turns to the batch's one.
+func (p *pace) timesTurn() bool { return p.others <= clearLap || p.batch < 2 }
+
+// note learns from a lap. A clear one shows that others are gone, but a merely
+// short one may be luck.
+func (p *pace) note(lap time.Duration) {
+	if lap <= clearLap {
+		p.others, p.hold, p.checking = 0, 0, false
+	} else if lap < p.others {
+		p.others -= (p.others - lap) / 8
+	}
+}
 
 // next returns the size of the next batch. The last one had served calls, which
 // took turn to have their first turn on the CPU, and was followed by lap.
 func (p *pace) next(now time.Duration, served int, turn, lap time.Duration) int {
-	p.batch, p.others = max(p.batch, 1), min(p.others, lap)
-	took := turn + lap
+	p.note(lap)
+	p.batch = max(p.batch, 1)
+	// How many times over the batch would have fitted in its share.
+	fit := float64(p.share()) / float64(max(turn+lap-p.others, 1))
 	switch {
-	case p.hold > 0:
+	case p.hold > 1:
 		p.hold--
-		if p.shortest = min(p.shortest, lap); lap > clearLap && p.hold > 0 {
-			return 0
+	case p.hold == 1:
+		if p.checking {
+			p.others, p.checkedAt = lap, now
 		}
-		if p.hold = 0; p.blameless {
-			p.others, p.checkedAt = p.shortest, now
-		}
+		p.hold, p.checking = 0, false
 	case served == 0:
-	case turn >= time.Duration(served)*heavyTurn:
-		p.batch = 1
-		return p.pause(lap, false)
-	case took > p.cycle():
-		p.batch = max(float64(served)*float64(p.cycle())/float64(took), 1)
-		if served == 1 || now-p.checkedAt > recheckEvery {
-			return p.pause(lap, true)
+	case served == 1 && turn >= heavyTurn:
+		if p.batch = 1; lap > clearLap {
+			p.hold = heavyLaps
+		}
+	case fit < 1:
+		p.batch = max(float64(served)*fit, 1)
+		if lap > clearLap && (served == 1 || now-p.checkedAt > checkEvery+20*p.others) {
+			p.hold, p.checking = checkLaps, true
 		}
 	case served == int(p.batch):
-		p.batch = min(p.batch*min(float64(p.cycle())/float64(max(took, 1)), 2), maxWaiting)
+		p.batch = min(p.batch*min(fit, 3), maxWaiting)
+	}
+	if p.hold > 0 {
+		return 0
 	}
 	return int(p.batch)
-}
-
-// pause starts a run of empty laps, unless the last lap showed the CPU to be free.
-func (p *pace) pause(lap time.Duration, blameless bool) int {
-	if lap <= clearLap {
-		return int(p.batch)
-	}
-	p.hold, p.shortest, p.blameless = emptyLaps, lap, blameless
-	return 0
 }

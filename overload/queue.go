@@ -19,12 +19,15 @@ const (
 	burstWait = time.Second
 	// surgeWait is how long a call may wait while others are being shed.
 	surgeWait = 40 * time.Millisecond
-	// criticalShare multiplies the wait and the room that Critical calls get.
-	criticalShare = 4
+	// criticalShare multiplies that wait for Critical calls.
+	criticalShare = 6
 	// minRoom is the shortest queue that keeps a bottleneck busy.
 	minRoom = 4
 	// quietFor is how long shedding lasts after the last refusal.
 	quietFor = 250 * time.Millisecond
+	// waryFor is how long it then resumes readily. A mild overload has lulls, and
+	// must not have to build a long queue again after each.
+	waryFor = 3 * time.Second
 )
 
 // A queue holds the calls that a bottleneck cannot take yet, where they can be
@@ -43,6 +46,11 @@ type queue struct {
 	mu sync.Mutex // guards the rest, and the gate that owns the queue
 	// stride is the usual time between servings, which a waiter must be allowed.
 	stride time.Duration
+	// ready is how many calls could be served at once. The rate alone cannot show
+	// that, since a short queue holds it down.
+	ready int
+	// linger is how long calls may go unseen in the middle of a surge.
+	linger time.Duration
 	// trial, if not 0, is how long calls wait for a limit that may be mistaken.
 	trial time.Duration
 
@@ -50,9 +58,11 @@ type queue struct {
 	joined    uint64
 	ranked    bool
 	trend     trend
+	use       use
 	shedding  bool
 	refusedAt time.Duration
-	stop      func() bool // of the timer that ends shedding
+	wary      time.Duration // until when a growing queue is taken for the same surge
+	stop      func() bool   // of the timer that ends shedding
 }
 
 type waiter struct {
@@ -113,6 +123,7 @@ func (q *queue) join(r rank, arrived, now time.Duration) *waiter {
 		q.trend.restart(now)
 	}
 	q.trend.joined++
+	q.use.note(now, len(q.waiters))
 	q.review(now)
 	q.joined++
 	next := waiter{rank: r, number: q.joined, arrived: arrived}
@@ -131,6 +142,7 @@ func (q *queue) join(r rank, arrived, now time.Duration) *waiter {
 // serve lets up to n calls go, and returns how many. Each is added to started,
 // if that is not nil, until it runs.
 func (q *queue) serve(now time.Duration, n int, started *sync.WaitGroup) (served int) {
+	q.use.note(now, len(q.waiters))
 	for served < n && len(q.waiters) > 0 {
 		w := q.waiters[0]
 		q.waiters[0], q.waiters = nil, q.waiters[1:]
@@ -176,14 +188,10 @@ func (q *queue) patience(p admit.Priority) time.Duration {
 
 // room returns the length that the queue may have with a call of p at its end.
 func (q *queue) room(p admit.Priority) int {
-	if !q.shedding {
+	if !q.shedding || p == admit.Critical {
 		return maxWaiting
 	}
-	room := max(q.trend.servedIn(surgeWait+q.stride), minRoom)
-	if p == admit.Critical {
-		room *= criticalShare
-	}
-	return min(room, maxWaiting)
+	return max(q.trend.servedIn(surgeWait+q.stride), q.ready, minRoom)
 }
 
 func (q *queue) trim(now time.Duration) {
@@ -207,7 +215,7 @@ func (q *queue) review(now time.Duration) {
 	case q.trial > 0:
 	case q.trend.surging() && backlog > burstWait/2+q.stride && n > 4*minRoom:
 		q.shed(now, fmt.Sprintf("%d calls wait for %s, %v of work, and more keep coming", n, q.what, backlog.Round(10*time.Millisecond)))
-	case q.trend.standing(now, n):
+	case q.trend.standing(now, n), now < q.wary && q.trend.growing() && backlog > surgeWait+q.stride && n > minRoom+minRoom/2:
 		q.shed(now, fmt.Sprintf("%d calls wait for %s, and the queue does not drain", n, q.what))
 	}
 }
@@ -220,14 +228,15 @@ func (q *queue) order(ranked bool) {
 }
 
 func (q *queue) shed(now time.Duration, reason string) {
-	q.shedding, q.refusedAt = true, now
+	q.shedding, q.refusedAt, q.use = true, now, use{since: now, noted: now}
 	q.journal.note(now, Change{Cause: q.cause, State: Shedding, Reason: reason})
 	q.order(true)
 	q.trim(now)
 	q.stop = q.timeline.AfterFunc(quietFor, q.recheck)
 }
 
-// recheck ends shedding if nothing has been refused lately.
+// recheck ends shedding if lately nothing has been refused, and the queue has
+// mostly been empty.
 func (q *queue) recheck() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -235,8 +244,9 @@ func (q *queue) recheck() {
 		return
 	}
 	now := q.timeline.Now()
-	if left := q.refusedAt + min(max(quietFor, 10*q.trend.gap()), 10*time.Second) - now; left > 0 {
-		q.stop = q.timeline.AfterFunc(left, q.recheck)
+	quiet := min(max(quietFor, 10*q.trend.gap(), q.linger), 10*time.Second)
+	if q.use.busy(now, len(q.waiters)) > 0.4 || now-q.refusedAt < quiet {
+		q.stop = q.timeline.AfterFunc(quietFor, q.recheck)
 	} else {
 		q.calm(now, "calls no longer wait long for "+q.what)
 	}
@@ -247,7 +257,7 @@ func (q *queue) calm(now time.Duration, reason string) {
 		return
 	}
 	q.stop()
-	q.shedding = false
+	q.shedding, q.wary = false, now+waryFor
 	q.trend.restart(now)
 	q.order(false)
 	q.journal.note(now, Change{Cause: q.cause, State: Calm, Reason: reason})

@@ -66,3 +66,22 @@ func (t *trend) surging() bool { return t.rise >= 4 && t.grew }
 func (t *trend) standing(now time.Duration, length int) bool {
 	return t.longSince > 0 && now-t.longSince > standFor+50*t.gap() && length >= t.peak*4/5
 }
+
+// A use adds up the time for which a queue is not empty.
+type use struct{ since, noted, total time.Duration }
+
+// note is told the length that the queue has had since it was last called.
+func (u *use) note(now time.Duration, length int) {
+	if length > 0 {
+		u.total += max(now-u.noted, 0)
+	}
+	u.noted = max(now, u.noted)
+}
+
+// busy returns the share of the time since it was last called.
+func (u *use) busy(now time.Duration, length int) float64 {
+	u.note(now, length)
+	share := float64(u.total) / float64(max(now-u.since, 1))
+	u.since, u.total = now, 0
+	return share
+}

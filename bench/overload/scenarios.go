@@ -46,7 +46,7 @@ func (w workload) service() (total time.Duration) {
 
 // deadline is how long a client waits. A later reply is useless, and costs its connection.
 func (w workload) deadline() time.Duration {
-	if w.SecondShare > 0 || w.Main[0].CPU >= 10*ms || w.service() > 30*ms {
+	if w.SecondShare > 0 || w.Jobs > 0 || w.Main[0].CPU >= 10*ms || w.service() > 30*ms {
 		return max(time.Second, 10*w.service())
 	}
 	return 250 * ms

@@ -19,6 +19,9 @@ const (
 	maxLimit   = 1 << 30
 )
 
+// jitter is a variable so that a simulation can repeat exactly.
+var jitter = rand.N[time.Duration]
+
 // A phase is how much is known of whether a limit does any good.
 type phase uint8
 
@@ -75,6 +78,9 @@ func (l *Limit) Value() int { return int(math.Round(l.limit)) }
 // nothing. Calls over it should wait, for up to Patience, and not be refused.
 func (l *Limit) OnTrial() bool { return l.limit > 0 && l.phase < proven && !l.DryRun }
 
+// Latency returns about how long calls take under the limit.
+func (l *Limit) Latency() time.Duration { return l.latency }
+
 // Patience returns how long a trial may hold a call back.
 func (l *Limit) Patience() time.Duration { return time.Second + 6*l.latency }
 
@@ -130,9 +136,10 @@ func (l *Limit) Observe(now time.Duration, s Sample, inFlight int) {
 		} else if inFlight <= l.Value() {
 			l.stragglers = min(l.Value(), 2*inFlight)
 		}
-		l.round = round{began: now}
+		l.round.began, l.round.arrivals = now, 0
 		return
 	}
+	l.round.turn = min(float64(inFlight), l.limit)
 	if l.round.add(s, inFlight, full); l.round.complete(now) {
 		l.review(now, l.round)
 	}
@@ -216,6 +223,8 @@ func (l *Limit) review(now time.Duration, r round) {
 		l.probe(now, r, r.baseline())
 	case latency > goal:
 		l.set(now, n*max(goal/latency, 0.25))
+	case r.full > 0 && l.phase == proven && latency > lateMark(r.baseline()):
+		l.set(now, max(l.limit, n*min(goal/latency, 1.2)+1))
 	case r.full > 0:
 		l.set(now, max(l.limit, n*min(goal/latency, 4)+1))
 	default:
@@ -278,7 +287,7 @@ func (l *Limit) endProbe(now time.Duration, r round) {
 // planProbe picks a time by chance, so that replicas do not probe together.
 func (l *Limit) planProbe(now time.Duration) {
 	every := max(probeEvery, 25*l.latency)
-	l.probeAt = now + every + rand.N(every)
+	l.probeAt = now + every + jitter(every)
 }
 
 // set starts a round. After a large change it first lets the calls turn over.

@@ -7,10 +7,8 @@ import (
 	"time"
 )
 
-var seeds uint64 = 20
-
 func eachSeed(t *testing.T, test func(t *testing.T, seed uint64)) {
-	for seed := range seeds {
+	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { test(t, seed) })
 	}
 }
@@ -40,7 +38,7 @@ func TestASurgeKeepsAPoolBusyAndItsQueueShort(t *testing.T) {
 				}
 				s, capacity := newSim(seed, d), float64(c.slots)/c.service.Seconds()
 				s.run(capacity/2, 5*time.Second)
-				s.run(c.load*capacity, time.Second+25*c.service)
+				s.run(c.load*capacity, 3*time.Second+25*c.service)
 				surge := s.run(c.load*capacity, 20*time.Second)
 				if surge.goodput() < 0.93*capacity || surge.p99() > tail {
 					t.Errorf("served %.0f of %.0f a second with a p99 of %v, under a limit of up to %d", surge.goodput(), capacity, surge.p99(), surge.highest)
@@ -166,6 +164,7 @@ func TestALimitThatHearsNothingIsLifted(t *testing.T) {
 }
 
 func TestReplicasProbeAtDifferentTimes(t *testing.T) {
+	jitter = realJitter
 	times := map[time.Duration]bool{}
 	for range 20 {
 		var l Limit

@@ -17,6 +17,7 @@ type round struct {
 	began               time.Duration
 	calls, ok, arrivals float64
 	full                float64 // calls that ended with the limit reached
+	turn                float64 // the limit: calls that end in bunches are judged by a whole bunch
 	// Sums over the calls.
 	took, squares, base, variance, inFlight float64
 }
@@ -64,7 +65,7 @@ func (r *round) swamped() bool { return r.arrivals-r.calls > 3*math.Sqrt(r.arriv
 // of them to know their mean latency and their rate to about a tenth.
 func (r *round) complete(now time.Duration) bool {
 	span, mean := float64(now-r.began), r.latency()
-	if r.calls < minRoundCalls || span < max(mean, float64(minRound)) {
+	if r.calls < max(minRoundCalls, r.turn) || span < max(mean, float64(minRound)) {
 		return false
 	}
 	// A queue evens out latencies, but the rate still varies as service times do.

@@ -9,6 +9,8 @@ import (
 
 const ms = time.Millisecond
 
+var realJitter = jitter
+
 // A dependency is what the simulated calls go to. It may change between runs.
 type dependency struct {
 	slots   int // 0 for no queueing at all
@@ -67,7 +69,9 @@ func (c *calls) Pop() any {
 }
 
 func newSim(seed uint64, d dependency) *sim {
-	return &sim{dependency: d, rand: rand.New(rand.NewPCG(seed, 0))}
+	s := &sim{dependency: d, rand: rand.New(rand.NewPCG(seed, 0))}
+	jitter = func(d time.Duration) time.Duration { return time.Duration(s.rand.Int64N(int64(d))) }
+	return s
 }
 
 // A spell is what happened in one run.
