@@ -1,7 +1,7 @@
 // A text editor: a real textarea, for the browser's own keys, undo and input
 // methods, over a painting of the lines in view with their numbers and faults.
 
-import { h, patch } from './dom.js';
+import { byId, h, patch } from './dom.js';
 
 const indent = '  ';
 
@@ -11,7 +11,6 @@ export function createEditor(onchange) {
   const painted = h('div');
   const element = h(
     'div.editor',
-    { id: 'editor', 'data-keep': true },
     h('div.editor-gutter', { 'aria-hidden': 'true' }, numbers),
     h('div.editor-body', h('div.editor-paint', { 'aria-hidden': 'true' }, painted), input),
   );
@@ -46,7 +45,11 @@ export function createEditor(onchange) {
 
   return {
     element,
+    // A view holds the slot and not the element: to put that in a new tree would
+    // take it out of the page, and with it the focus.
+    slot: () => h('div', { id: 'editor', 'data-keep': true }),
     show(text, options) {
+      if (!element.isConnected) byId('editor')?.append(element);
       if (input.value !== text) input.value = text;
       input.readOnly = options.readOnly;
       input.setAttribute('aria-label', options.label);

@@ -57,7 +57,7 @@ export function view() {
     !base?.readOnly && whyNoWrites() && notice('accent', whyNoWrites()),
     newer && clash(newer),
     unmatched(rules),
-    base && h('section.card', { id: 'document' }, editor.element, h('div.verdict', { id: 'verdict', role: 'status' }, verdict())),
+    base && h('section.card', { id: 'document' }, editor.slot(), h('div.verdict', { id: 'verdict', role: 'status' }, verdict())),
   ];
 }
 

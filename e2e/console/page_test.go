@@ -113,7 +113,9 @@ func TestKeyboardAloneFindsForcesAndEdits(t *testing.T) {
 	b.rules(`version`)
 	b.tabTo("#rules-text")
 	b.hold(kb.ModifierCtrl, kb.End)
-	b.press("  cart:" + kb.Enter + "timeout: 1s") // Enter indents
+	b.press("  cart:" + kb.Enter + "timeout: 1x") // Enter indents
+	b.sees("#verdict", `^Line 6 `)
+	b.press(kb.Backspace + "s") // the page has been drawn again, and has kept the focus
 	b.hold(kb.ModifierCtrl, kb.Enter)
 	b.sees(".diff .added", `cart: .* timeout: 1s`)
 	b.tabTo("#confirm")

@@ -100,13 +100,13 @@ func TestPicture(t *testing.T) {
 	}
 	b := open(t, start(t, "demo", "--stay").page())
 	b.theme("light")
-	b.do(chromedp.EmulateViewport(1280, 840))
+	b.do(chromedp.EmulateViewport(1280, 860))
 	b.click(`[aria-label="Reviews service"] button`, "Healthy")
-	time.Sleep(40 * time.Second) // the sparklines fill in real time
+	time.Sleep(25 * time.Second) // the sparklines fill in real time
 	b.click(`[aria-label="Reviews service"] button`, "Hang")
-	time.Sleep(20 * time.Second)
+	time.Sleep(10 * time.Second)
 	b.click(`[aria-label="Traffic"] button`, "3×")
-	time.Sleep(20 * time.Second)
+	time.Sleep(17 * time.Second)
 	b.sees(firstRow, `^Open reviews`)
 	check(t, os.WriteFile(*picture, run(b, chromedp.CaptureScreenshot()), 0o600))
 }
