@@ -53,6 +53,7 @@ func explainAndRewrite(t *testing.T, file ruledoc.File) {
 // FuzzMarshal checks that any name or comment comes back from a file unchanged.
 func FuzzMarshal(f *testing.F) {
 	f.Add("GET /a", "note")
+	f.Add("\xfe", "\xfe")
 	f.Add("\u00a0“// <<", "a\nb: c")
 	f.Fuzz(func(t *testing.T, name, comment string) {
 		rules := spillway.Rules{Version: 1, Resources: map[string]spillway.ResourceRules{name: {Callers: &spillway.CallerRules{Deny: []string{name}}}}}

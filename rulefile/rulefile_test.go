@@ -258,6 +258,12 @@ var faulty = []struct{ text, want string }{
 	{"overload: {exempt: [GET /items/{id}]}", "put quotes around a name with braces"},
 	{"resources:\n<<<<<<< HEAD\n  a: {}\n=======\n  b: {}\n>>>>>>> main", "merge conflict"},
 	{"x-a: &a {probes: 1, probes: 2}\nresources: {a: {breaker: {probes: 3, <<: *a}}}", "is written twice"},
+	{"resources: {!!binary /g==: {}}", "is a YAML tag"},
+	{"```yaml\nversion: 1\n```", "remove the ``` lines"},
+	{"version:\u00a01\nresources: {}", "a no-break or wide space"},
+	{"resources: {a: {rate_limit: {limit: many, burst: 5}}}", "limit: must be a number"},
+	{"resources: {a: {breaker: {slowCall: 1s, slow_ratio: 0.5}}}", "did you mean slow_call?"},
+	{"// exported\n{\n  \"version\": 1\n}", "a comment starts with #"},
 	{strings.Repeat("[", 1000), "depth"},
 }
 

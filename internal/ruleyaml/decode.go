@@ -22,7 +22,7 @@ func (d *Document) Decode(into any, validate func() check.Faults) []Fault {
 	dec := decoder{top: top.Type(), unread: map[string]bool{}, incomplete: map[string]bool{}}
 	dec.value(d.root, d.root.Line, top, false)
 	for _, fault := range validate() {
-		if line, path := d.Locate(fault.Path); !dec.explains(path) {
+		if line, path := d.Locate(fault.Path); !dec.explains(path, fault.Message) {
 			dec.add(Fault{line, path, fault.Message})
 		}
 	}
@@ -67,7 +67,14 @@ func (d *decoder) skip(line int, message string) {
 }
 
 // explains reports whether a fault at path may be due to a value left out.
-func (d *decoder) explains(path check.Path) bool {
+func (d *decoder) explains(path check.Path, message string) bool {
+	if section := slices.Clip(path[:max(len(path)-1, 0)]); d.incomplete[section.String()] {
+		for word := range strings.FieldsSeq(message) { // as in "needs max_wait"
+			if d.unread[append(section, strings.Trim(word, ",:;")).String()] {
+				return true
+			}
+		}
+	}
 	for end := range len(path) + 1 {
 		if d.unread[path[:end].String()] {
 			return true

@@ -2,6 +2,7 @@ package ruleyaml
 
 import (
 	"encoding"
+	"fmt"
 	"maps"
 	"reflect"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
@@ -25,6 +27,9 @@ type Comment struct {
 // Encode writes a struct as YAML that Decode reads back as the same.
 func Encode(from any, comments []Comment) ([]byte, error) {
 	root := encode(reflect.ValueOf(from))
+	if err := checkText(root); err != nil {
+		return nil, err
+	}
 	document := &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{root}}
 	for _, c := range comments {
 		target := anchorOf(document, c.Path)
@@ -37,6 +42,18 @@ func Encode(from any, comments []Comment) ([]byte, error) {
 	}
 	compact(root, 0)
 	return yaml.Dump(document, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
+}
+
+func checkText(n *yaml.Node) error {
+	if !utf8.ValidString(n.Value) {
+		return fmt.Errorf("the name %q is not UTF-8, so a rule file cannot hold it", clip(n.Value, 40))
+	}
+	for _, child := range n.Content {
+		if err := checkText(child); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // printable keeps a comment from ending early, at any of YAML's line breaks.

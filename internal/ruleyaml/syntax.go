@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -59,16 +60,21 @@ var (
 
 func syntaxHint(text []byte, e *yaml.LoadError) string {
 	line := lineAt(text, e.Mark.Line)
+	near := lineAt(text, e.Mark.Line-1) + line
 	switch indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]; {
 	case conflictMark.Match(text):
 		return "the file holds a merge conflict"
+	case strings.HasPrefix(line, "```"):
+		return "remove the ``` lines around it"
+	case strings.ContainsAny(near, "\u00a0\u3000"):
+		return "look here and on the line before for a no-break or wide space, as text copied from a page often has"
 	case strings.Contains(indent, "\t") && e.Stage == yaml.ScannerStage:
 		return "indent with spaces, not tabs"
 	case strings.Contains(e.ContextMsg, "alias") || strings.Contains(e.Message, "unknown anchor"):
 		return `a name that starts with * needs quotes, as in "*"`
 	case strings.Contains(e.Message, "unknown escape"):
 		return "put single quotes around a name with a backslash"
-	case slashComment.MatchString(line) || slashComment.MatchString(lineAt(text, e.Mark.Line-1)):
+	case slashComment.MatchString(near) || bytes.HasPrefix(text, []byte("//")):
 		return commentHint
 	case strings.Contains(e.ContextMsg, "flow") && wildcard.MatchString(line):
 		return "put quotes around a name with braces"
@@ -89,6 +95,9 @@ func lineAt(text []byte, number int) string {
 	return ""
 }
 
+// coreTags say nothing that the key does not, so they may be passed over.
+var coreTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq", "!!merge"}
+
 // misread finds the first thing under n that is valid YAML, but that YAML takes
 // for something else than its writer did. Most would end up in a name, which
 // would then match nothing.
@@ -102,7 +111,7 @@ func misread(n *yaml.Node) *Fault {
 		return false
 	}
 	switch {
-	case n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.ShortTag(), "!!"):
+	case n.Style&yaml.TaggedStyle != 0 && !slices.Contains(coreTags, n.ShortTag()):
 		return &Fault{Line: n.Line, Message: fmt.Sprintf("%q is a YAML tag, and rule files have none; put quotes around a name that starts with !", clip(n.Tag, 40))}
 	case startsWith("“", "”", "„", "‘", "’"):
 		return &Fault{Line: n.Line, Message: fmt.Sprintf(`%s has curly quotes; write " or ' instead`, clip(n.Value, 40))}
