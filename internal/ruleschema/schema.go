@@ -54,7 +54,7 @@ const (
 	maxListedRules = 64
 
 	decimal = `(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?`
-	untrue  = `[Ff]alse|FALSE|[Nn]o|NO|[Oo]ff|OFF`
+	untrue  = `false|False|FALSE|no|No|NO|off|Off|OFF`
 )
 
 // scalars returns the types of single values. Each takes text too, since the
@@ -64,7 +64,7 @@ func scalars() map[string]*schema {
 		return &schema{Type: []string{typ, "string"}, Pattern: `^ *(` + pattern + `) *$`, PatternHint: "Must be " + hint + "."}
 	}
 	all := map[string]*schema{
-		"boolean":  of("boolean", `[Tt]rue|TRUE|[Yy]es|YES|[Oo]n|ON|`+untrue, "true or false"),
+		"boolean":  of("boolean", `true|True|TRUE|yes|Yes|YES|on|On|ON|`+untrue, "true or false"),
 		"duration": of("integer", `\+?(0|((\d+\.?\d*|\.\d+) *(ns|us|µs|μs|ms|s|m|h) *)+)`, "a duration such as 300ms, 5s or 2m"),
 		"integer":  of("integer", `\+?\d+(_\d+)*(\.0*)?([eE]\+?\d+)?`, "a whole number"),
 		"number":   of("number", `\+?`+decimal, "a number"),
