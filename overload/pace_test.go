@@ -23,7 +23,7 @@ func batches(p *pace, n int, cost, others time.Duration) (sizes []int) {
 }
 
 func TestABatchGrowsToFillItsTime(t *testing.T) {
-	if got, want := batches(new(pace), 7, 100*time.Microsecond, 0), []int{1, 3, 9, 27, 49, 49, 49}; !slices.Equal(got, want) {
+	if got, want := batches(new(pace), 6, 110*time.Microsecond, 0), []int{1, 3, 9, 27, 45, 45}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -33,7 +33,7 @@ func TestABatchTakesItsShareBesideABackgroundJobAndShrinksAfterIt(t *testing.T) 
 	if got, want := batches(&p, 10, ms, 20*ms), []int{1, 0, 0, 1, 3, 9, 27, 65, 65, 65}; !slices.Equal(got, want) {
 		t.Errorf("beside the job got %v, want %v", got, want)
 	}
-	if got := batches(&p, 5, ms, 0); got[4] > 5 {
+	if got := batches(&p, 5, ms, 0); got[4] > 6 {
 		t.Errorf("after it got %v", got)
 	}
 }

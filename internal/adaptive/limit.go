@@ -204,6 +204,9 @@ func (l *Limit) review(now time.Duration, r round) {
 		l.set(now, 2*max(demand, l.mark.concurrency())+crowd)
 		l.phase, l.probeAt = unproven, now
 		return
+	case l.phase == halved && latency > 1.5*goal && n > max(l.mark.concurrency()/3, 2):
+		l.set(now, n/2) // one round can be lucky, and a deep cut would follow from it
+		return
 	case l.phase == rushed && !l.rushHelped(r, full):
 		l.phase = unproven
 	case l.phase == halved || l.phase == rushed:
@@ -286,7 +289,7 @@ func (l *Limit) endProbe(now time.Duration, r round) {
 
 // planProbe picks a time by chance, so that replicas do not probe together.
 func (l *Limit) planProbe(now time.Duration) {
-	every := max(probeEvery, 25*l.latency)
+	every := max(probeEvery, 25*l.latency, 15*(now-l.round.began))
 	l.probeAt = now + every + jitter(every)
 }
 

@@ -1,8 +1,10 @@
 package adaptive
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 )
@@ -174,4 +176,30 @@ func TestReplicasProbeAtDifferentTimes(t *testing.T) {
 	if len(times) < 4 {
 		t.Errorf("twenty replicas probe in only %d half seconds", len(times))
 	}
+}
+
+func TestReplicasThatShareADependencyKeepItsQueueShort(t *testing.T) {
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		shared := make([]time.Duration, 32) // slots, for 2,000 calls a second
+		var replicas []*sim
+		for i := range uint64(4) {
+			s := newSim(10*seed+i, dependency{slots: len(shared), service: always(16 * ms)})
+			s.freeAt = shared
+			replicas = append(replicas, s)
+		}
+		run := func(rate float64, until time.Duration) (all spell) {
+			for {
+				s := slices.MinFunc(replicas, func(a, b *sim) int { return cmp.Compare(a.now, b.now) })
+				if s.now >= until {
+					return all
+				}
+				all.latencies = append(all.latencies, s.run(rate, 1).latencies...)
+			}
+		}
+		run(250, 3*time.Second)
+		run(1500, 50*time.Second)
+		if last := run(1500, time.Minute); last.p99() > 250*ms || len(last.latencies) < 18_000 {
+			t.Errorf("served %d of 20,000 with a p99 of %v", len(last.latencies), last.p99())
+		}
+	})
 }
