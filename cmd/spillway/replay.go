@@ -96,7 +96,7 @@ each with one JSON line (allowed, wait_ms, state).`,
 func replayLog(cmd *cobra.Command, rules spillway.Rules, in io.Reader, opts replay.Options, asJSON bool) error {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" && !cmd.Flags().Changed("reorder") { // collect less often while memory allows
 		defer debug.SetGCPercent(debug.SetGCPercent(250))
-		defer debug.SetMemoryLimit(debug.SetMemoryLimit(160e6))
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(175e6))
 	}
 	var meter *progress
 	if terminal, ok := cmd.ErrOrStderr().(*os.File); ok && term.IsTerminal(int(terminal.Fd())) {

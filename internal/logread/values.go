@@ -165,7 +165,7 @@ func truthOf(text string) (bool, error) {
 var outcomes = map[string]admit.Outcome{
 	"success": admit.Success, "succeeded": admit.Success, "ok": admit.Success,
 	"failure": admit.Failure, "failed": admit.Failure, "fail": admit.Failure, "error": admit.Failure, "timeout": admit.Failure,
-	"ignored": admit.Ignored, "canceled": admit.Ignored, "cancelled": admit.Ignored, //nolint:misspell // gRPC's spelling
+	"ignored": admit.Ignored, "canceled": admit.Ignored, "cancelled": admit.Ignored,
 
 	"unknown": admit.Failure, "deadlineexceeded": admit.Failure, "internal": admit.Failure, "unavailable": admit.Failure, "dataloss": admit.Failure,
 	"invalidargument": admit.Success, "notfound": admit.Success, "alreadyexists": admit.Success, "permissiondenied": admit.Success,

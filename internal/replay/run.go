@@ -174,8 +174,7 @@ func (r *run) note(e spillway.Event) {
 // finish lets the last calls end, and reports on each resource. The log's last
 // call, in whatever lane, began at last.
 func (r *run) finish(last time.Duration) (resources []Resource) {
-	for r.inFlight > 0 && r.step(never) {
-	}
+	r.drain(&r.inFlight)
 	r.widen(last)
 	for _, t := range r.tallies {
 		t.Timeline = t.points[:last/r.width+1]

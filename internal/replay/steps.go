@@ -75,8 +75,7 @@ func Steps(rules spillway.Rules, resource string, in io.Reader, out io.Writer) e
 	} else if err != nil {
 		return fmt.Errorf("line %d: %w", number, err)
 	}
-	for w.parked > 0 && w.step(never) {
-	}
+	w.drain(&w.parked)
 	return errors.Join(s.write(), buffered.Flush())
 }
 

@@ -4,6 +4,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/replay"
@@ -102,7 +103,7 @@ func FuzzSteps(f *testing.F) {
   rate_limit: {limit: 100, burst: 2, max_wait: 30ms}, bulkhead: {max_concurrent: 1, max_wait: 1s}}}`)
 	f.Fuzz(func(t *testing.T, steps string) {
 		var out strings.Builder
-		if replay.Steps(rules, "db", strings.NewReader(steps), &out) != nil || strings.ContainsAny(steps, "\ufeff\xff") {
+		if replay.Steps(rules, "db", strings.NewReader(steps), &out) != nil || strings.Contains(steps, "\ufeff") || !utf8.ValidString(steps) {
 			return
 		}
 		want := 0

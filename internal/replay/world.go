@@ -214,11 +214,18 @@ func (w *world) step(limit time.Duration) bool {
 	return t != nil
 }
 
+// drain moves time on until no calls are left, or no timers.
+func (w *world) drain(left *int) {
+	for more := true; more && *left > 0; {
+		more = w.step(never)
+	}
+}
+
 // close ends every wait, and then the coroutines.
 func (w *world) close() {
 	_ = w.guard.Close() // it cannot fail
-	for w.settle(); w.parked > 0 && w.step(never); {
-	}
+	w.settle()
+	w.drain(&w.parked)
 	for _, c := range w.idle {
 		c.end()
 	}
