@@ -2,7 +2,7 @@
 
 import { meter } from './chart.js';
 import { h } from './dom.js';
-import { bytes, latency, none, number, percent } from './format.js';
+import { bytes, clock, latency, none, number, percent } from './format.js';
 import { t } from './i18n.js';
 import { status, tag } from './parts.js';
 import { href, manyInView, state } from './state.js';
@@ -43,14 +43,17 @@ function verdict(overload, capped) {
 }
 
 function explanation({ causes = [], changes = [], run_queue_delay_ns: delay, limit, limit_reason: why, waiting }) {
-  const figures = (cause) => changes.findLast((change) => change.cause === cause && !change.warning)?.reason;
+  const onset = (cause) => {
+    const change = changes.findLast((each) => each.cause === cause && !each.warning);
+    return change && `${clock(change.time)} · ${change.reason}`;
+  };
   const facts = [
     delay > 0 && t('wait for the CPU {time}', { time: latency(delay) }),
     limit > 0 && t('limit {n} in flight', { n: limit }),
     waiting > 0 && t('{n} waiting', { n: waiting }),
   ];
   return [
-    causes.map((cause) => h('p.sentence', overloadCause(cause), h('span.muted.small', figures(cause)))),
+    causes.map((cause) => h('p.sentence', overloadCause(cause), h('span.muted.small', onset(cause)))),
     h('p.sentence.muted.small', facts.filter(Boolean).join(' · ') || t('no calls are queueing')),
     why && !causes.includes('latency') && h('p.sentence.muted.small', why),
   ];
