@@ -26,6 +26,9 @@ type Request[T any] struct {
 	Discard func(T)
 	// Once forbids retries and hedges, as for a request that is not idempotent.
 	Once bool
+	// InTurn forbids hedges alone, for attempts that share what they write to. They
+	// all run on the caller's goroutine.
+	InTurn bool
 }
 
 // Send makes a request under r's rules, retries and hedges included, for an
@@ -134,7 +137,7 @@ func (s *sender[T]) discard(attempt sent[T]) {
 
 // hedged makes an attempt, and others beside it if it is slow.
 func (s *sender[T]) hedged(ctx context.Context, start time.Duration) (winner sent[T]) {
-	if len(s.plan.hedge) == 0 {
+	if len(s.plan.hedge) == 0 || s.InTurn {
 		return s.try(ctx, start, nil)
 	}
 	rule, timeline := &s.plan.hedge[0], s.r.timeline

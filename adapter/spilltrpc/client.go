@@ -106,10 +106,12 @@ func (c *call) once(r *spillway.Resource, req, rsp any) error {
 func (c *call) inTurn(r *spillway.Resource, req, rsp any) error {
 	original := codec.Message(c.caller)
 	var last answer
-	err := r.Do(c.caller, func(ctx context.Context) error {
-		ctx, last.msg = withCopy(ctx, original)
-		last.err = c.send(ctx, req, rsp)
-		return c.mark(spillway.Permit{}, last.err)
+	_, err := spillway.Send(c.caller, r, spillway.Request[struct{}]{
+		InTurn: true,
+		Attempt: func(permit spillway.Permit) (_ struct{}, err error) {
+			last, err = c.attempt(permit, original, req, rsp)
+			return
+		},
 	})
 	codec.CopyMsg(original, last.msg)
 	return clientError(err, last.err)
@@ -124,12 +126,10 @@ func (c call) sideBySide(r *spillway.Resource, req, rsp proto.Message) error {
 
 	winner, err := spillway.Send(c.caller, r, spillway.Request[answer]{
 		Attempt: func(permit spillway.Permit) (answer, error) {
-			ctx, msg := withCopy(permit.Context(), template)
-			a := answer{msg: msg, rsp: replyType.New().Interface()}
-			if a.err = c.send(ctx, proto.Clone(req), a.rsp); a.err == nil {
-				permit.Finish(spillway.Success)
-			}
-			return a, c.mark(permit, a.err)
+			own := replyType.New().Interface()
+			a, err := c.attempt(permit, template, proto.Clone(req), own)
+			a.rsp = own
+			return a, err
 		},
 	})
 	codec.CopyMsg(original, winner.msg)
@@ -138,6 +138,16 @@ func (c call) sideBySide(r *spillway.Resource, req, rsp proto.Message) error {
 		proto.Merge(rsp, winner.rsp)
 	}
 	return clientError(err, winner.err)
+}
+
+// attempt is one of a call that may have several. Its error is the one for the Guard.
+func (c *call) attempt(permit spillway.Permit, template codec.Msg, req, rsp any) (answer, error) {
+	ctx, msg := withCopy(permit.Context(), template)
+	err := c.send(ctx, req, rsp)
+	if err == nil {
+		permit.Finish(spillway.Success)
+	}
+	return answer{msg: msg, err: err}, c.mark(permit, err)
 }
 
 // withCopy gives an attempt a message of its own, since a reply rewrites it.

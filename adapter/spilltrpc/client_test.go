@@ -247,3 +247,21 @@ func TestOnTheDefaultTransportOfLinux(t *testing.T) {
 	}
 	wantEnded(t, g, Stream, 1, 0, 0)
 }
+
+// A head of the caller's own keeps attempts in turn, which is a path of its own.
+func TestACallThatCannotBeHedgedIsJudgedAsAnyOther(t *testing.T) {
+	ownHead := func() client.Option { return client.WithRspHead(&trpcpb.ResponseProtocol{}) }
+	t.Run("ignored", func(t *testing.T) {
+		g := guard(t, retry3)
+		ignore := spilltrpc.WithClassifier(func(string, error) spillway.Outcome { return spillway.Ignored })
+		_, err := Start(t, failing(errBroken)).Call(t.Context(), Echo, "", through(g, idempotent, ignore), ownHead())
+		wantError(t, err, errs.ErrorTypeCalleeFramework, 31)
+		wantEnded(t, g, calleeEcho, 0, 0, 1)
+	})
+	t.Run("the tRPC client's timeout", func(t *testing.T) {
+		g := guard(t, `min_deadline: 1h, hedge: {after: 1ms}`)
+		_, err := Start(t, hung(t)).Call(t.Context(), Echo, "", through(g, idempotent), ownHead(), client.WithTimeout(200*time.Millisecond))
+		wantError(t, err, errs.ErrorTypeFramework, 101)
+		wantEnded(t, g, calleeEcho, 0, 1, 0)
+	})
+}

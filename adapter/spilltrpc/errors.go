@@ -17,7 +17,7 @@ import (
 // an HTTP status of 500 or more, and errors with no code, which travel as 999.
 // Business errors are successes. So are the framework's codes for a caller that
 // fails authentication or validation, which say nothing of the service's health.
-func Classify(err error) spillway.Outcome {
+func Classify(_ string, err error) spillway.Outcome {
 	if failed(err) {
 		return spillway.Failure
 	}

@@ -11,6 +11,7 @@
 package spilltrpc
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -41,8 +42,8 @@ type options struct {
 func newOptions(opts []Option) *options {
 	o := &options{
 		name:       func(_ context.Context, resource string) string { return resource },
-		classify:   func(_ string, err error) spillway.Outcome { return Classify(err) },
-		refuse:     refuse,
+		classify:   Classify,
+		refuse:     func(context.Context, *spillway.Rejection) error { return nil },
 		repeatable: func(string) bool { return false },
 	}
 	for _, opt := range opts {
@@ -52,9 +53,12 @@ func newOptions(opts []Option) *options {
 }
 
 // WithName names each call's resource, given the name that it would have had.
-// The call's message is codec.Message(ctx). Return one of a few names.
+// The call's message is codec.Message(ctx). Return one of a few names, or the empty
+// one to keep the default.
 func WithName(name func(ctx context.Context, resource string) string) Option {
-	return func(o *options) { o.name = name }
+	return func(o *options) {
+		o.name = func(ctx context.Context, resource string) string { return cmp.Or(name(ctx, resource), resource) }
+	}
 }
 
 // WithClassifier replaces [Classify] in deciding how a call's error, which is
@@ -63,7 +67,8 @@ func WithClassifier(classify func(resource string, err error) spillway.Outcome) 
 	return func(o *options) { o.classify = classify }
 }
 
-// WithRefusal replaces the error with which a server answers a refused call.
+// WithRefusal replaces the error with which a server answers a refused call. If
+// reply returns nil, the default is sent.
 func WithRefusal(reply func(context.Context, *spillway.Rejection) error) Option {
 	return func(o *options) { o.refuse = reply }
 }

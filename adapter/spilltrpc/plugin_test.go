@@ -139,3 +139,18 @@ func TestPluginNamesEachFaultAndItsLine(t *testing.T) {
 		}
 	}
 }
+
+func TestTheManualsConfigurationStarts(t *testing.T) {
+	resetPlugin(t)
+	if err := setUp(Sample(t, "    spillway:")); err != nil || len(spilltrpc.Guard().Rules().Resources) == 0 {
+		t.Errorf("got %v, with the rules %v", err, spilltrpc.Guard().Rules())
+	}
+}
+
+func TestRulesCanMergeAnAnchorFromElsewhereInTheFile(t *testing.T) {
+	resetPlugin(t)
+	err := setUp("common: &common {timeout: 1s}\n" + block + "      rules: {resources: {a: {<<: *common, deadline: 2s}}}\n")
+	if a := spilltrpc.Guard().Rules().Resources["a"]; err != nil || a.Timeout == nil || a.Deadline == nil {
+		t.Errorf("got %+v, %v", a, err)
+	}
+}

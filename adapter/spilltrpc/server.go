@@ -40,7 +40,10 @@ func ServerFilter(g *spillway.Guard, opts ...Option) filter.ServerFilter {
 
 func (o *options) notAdmitted(ctx context.Context, err error) error {
 	if refusal, ok := errors.AsType[*spillway.Rejection](err); ok {
-		return o.refuse(ctx, refusal)
+		if err := o.refuse(ctx, refusal); err != nil {
+			return err
+		}
+		return refuse(ctx, refusal)
 	}
 	return errs.NewFrameError(errs.RetServerTimeout, "not handled: "+err.Error())
 }

@@ -255,3 +255,15 @@ func TestNameClassifierAndReplyCanBeReplaced(t *testing.T) {
 	}
 	wantEnded(t, g, "cart", 0, 1, 1)
 }
+
+func TestAnEmptyNameOrReplyMeansTheDefault(t *testing.T) {
+	g := guard(t, `rate_limit: {limit: 0}`)
+	s := Start(t, Handlers{}, guarded(g,
+		spilltrpc.WithName(func(context.Context, string) string { return "" }),
+		spilltrpc.WithRefusal(func(context.Context, *spillway.Rejection) error { return nil })))
+	_, err := s.Call(t.Context(), Echo, "hi")
+	wantError(t, err, errs.ErrorTypeCalleeFramework, 23)
+	if refused := g.Resource(Echo).Snapshot().Total.Refused; refused.RateLimited != 1 {
+		t.Errorf("%s has %+v", Echo, refused)
+	}
+}

@@ -79,13 +79,16 @@ func ClientStreamFilter(g *spillway.Guard, opts ...Option) client.StreamFilter {
 		if err != nil {
 			return nil, clientError(err, nil)
 		}
+		// tRPC keeps about a kilobyte of each stream until its context ends.
+		own, cancel := context.WithCancel(permit.Context())
 		var s *clientStream
 		defer func() {
-			if s == nil { // if open panics
-				permit.Finish(spillway.Failure)
+			if s == nil {
+				permit.Finish(spillway.Failure) // if open panics
+				cancel()
 			}
 		}()
-		stream, err := open(permit.Context(), desc)
+		stream, err := open(own, desc)
 		if err != nil {
 			return nil, clientError(permit.Done(o.mark(permit, name, err)), err)
 		}
@@ -93,11 +96,12 @@ func ClientStreamFilter(g *spillway.Guard, opts ...Option) client.StreamFilter {
 
 		stop := context.AfterFunc(ctx, func() { _ = permit.Done(ctx.Err()) })
 		s = &clientStream{ClientStream: stream, oneReply: !desc.ServerStreams, end: func(err error) {
+			defer cancel()
 			stop()
 			_ = permit.Done(o.mark(permit, name, err))
 		}}
 		// A stream that is dropped half read must not keep its slots for good.
-		runtime.AddCleanup(s, func(p spillway.Permit) { stop(); p.Finish(spillway.Ignored) }, permit)
+		runtime.AddCleanup(s, func(p spillway.Permit) { stop(); p.Finish(spillway.Ignored); cancel() }, permit)
 		return s, nil
 	}
 }

@@ -235,3 +235,15 @@ func newWire(t *testing.T, to string) wire {
 	}()
 	return wire{listener, cut}
 }
+
+func TestAStreamsContextEndsWithIt(t *testing.T) {
+	var below context.Context
+	spy := client.WithStreamFilter(func(ctx context.Context, desc *client.ClientStreamDesc, next client.Streamer) (client.ClientStream, error) {
+		below = ctx
+		return next(ctx, desc)
+	})
+	stream := open(t.Context(), t, Start(t, echoThen(nil)), bothWays, streamThrough(guard(t, "")), spy)
+	if err := converse(stream, bothWays); err != nil || below.Err() == nil {
+		t.Errorf("the stream ended with %v, and its context with %v", err, below.Err())
+	}
+}

@@ -7,9 +7,9 @@ import (
 	"trpc.group/trpc-go/trpc-go/client"
 	"trpc.group/trpc-go/trpc-go/filter"
 	"trpc.group/trpc-go/trpc-go/log"
+	"trpc.group/trpc-go/trpc-go/naming/registry"
 	"trpc.group/trpc-go/trpc-go/pool/connpool"
 	"trpc.group/trpc-go/trpc-go/server"
-	"trpc.group/trpc-go/trpc-go/transport"
 
 	"github.com/spillway/spillway/adapter/spilltrpc"
 	"github.com/spillway/spillway/internal/trpctest"
@@ -26,7 +26,11 @@ func (s *soak) addTRPC() {
 	unaryFilters := s.trpcClientFilters()
 	unary := s.addRemoteLane(trpctest.Echo, func(ctx context.Context, l *lane) error {
 		text := user(l.dice)
-		reply, err := remote.Call(ctx, trpctest.Echo, text, append(as(l), unaryFilters, client.WithPool(pool))...)
+		options := append(as(l), unaryFilters, client.WithPool(pool))
+		if l.dice.oneIn(3) { // such a call is retried, but not hedged
+			options = append(options, client.WithSelectorNode(&registry.Node{}))
+		}
+		reply, err := remote.Call(ctx, trpctest.Echo, text, options...)
 		s.checkEcho(l, text, reply, err)
 		return err
 	})
@@ -81,11 +85,7 @@ func (s *soak) trpcClientStreamFilters() client.Option {
 		spilltrpc.ClientStreamFilter(s.client.guard, trpcOptions(trpctest.Stream)...),
 		func(ctx context.Context, desc *client.ClientStreamDesc, next client.Streamer) (client.ClientStream, error) {
 			s.sending(trpctest.Stream)
-			stream, err := next(ctx, desc)
-			if err != nil {
-				transport.DefaultClientStreamTransport.Close(ctx) // or tRPC itself keeps the stream for good
-			}
-			return stream, err
+			return next(ctx, desc)
 		})
 }
 

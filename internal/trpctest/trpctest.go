@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -193,4 +194,21 @@ func Await(t testing.TB, what string, done func() bool) {
 			t.Fatal("gave up waiting for " + what)
 		}
 	}
+}
+
+// Sample returns the trpc_go.yaml in the manual that has this line. The test must
+// be two directories below the module's root.
+func Sample(t testing.TB, line string) string {
+	t.Helper()
+	page, err := os.ReadFile("../../docs/trpc.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, rest := range strings.Split(string(page), "```yml")[1:] {
+		if sample, _, _ := strings.Cut(rest, "```"); strings.Contains(sample, line) {
+			return sample
+		}
+	}
+	t.Fatalf("the manual has no sample with %q", line)
+	return ""
 }
