@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"gopkg.in/yaml.v3"
 	"trpc.group/trpc-go/trpc-go/log"
 
 	"github.com/spillway/spillway/internal/check"
@@ -56,13 +57,24 @@ type settings struct {
 	CPUIdle       *float64       `yaml:"cpu_idle"`
 	MemoryUse     *float64       `yaml:"memory_use_p"`
 	Rate          float64        `yaml:"degrade_rate"`
-	Interval      int            `yaml:"interval"`
+	Interval      whole          `yaml:"interval"`
 	Module        string         `yaml:"modulename"`
 	Whitelist     names          `yaml:"whitelist"`
-	MaxConcurrent int            `yaml:"max_concurrent_cnt"`
+	MaxConcurrent whole          `yaml:"max_concurrent_cnt"`
 	MaxWaitMs     int            `yaml:"max_timeout_ms"`
 	DryRun        bool           `yaml:"dry_run"`
 	Unknown       map[string]any `yaml:",inline"`
+}
+
+// whole refuses a fraction, which the decoder would cut off: 0.5 would mean absent.
+type whole int
+
+func (w *whole) UnmarshalYAML(node *yaml.Node) error {
+	var x float64
+	if node.Decode(&x) == nil && x != math.Trunc(x) {
+		return fmt.Errorf("line %d: %s is not a whole number", node.Line, node.Value)
+	}
+	return node.Decode((*int)(w))
 }
 
 // names is a YAML list, or a string with commas.
@@ -95,12 +107,15 @@ func (s settings) validate() error {
 	within("memory_use_p", s.MemoryUse, math.MaxFloat64)
 	within("cpu_idle", s.CPUIdle, 100)
 	within("degrade_rate", &s.Rate, 100)
-	for key, percent := range map[string]float64{"memory_use_p": valueOf(s.MemoryUse), "degrade_rate": s.Rate} {
-		if percent > 0 && percent < 1 {
-			f.Add(key, "is a percentage; for a share of %v write %.4g", percent, 100*percent)
+	percent := func(key string, value float64) {
+		if value > 0 && value < 1 {
+			f.Add(key, "is a percentage; for a share of %v write %.4g", value, 100*value)
 		}
 	}
-	f.Count("interval", s.Interval, maxSeconds)
+	percent("cpu_idle", valueOf(s.CPUIdle))
+	percent("memory_use_p", valueOf(s.MemoryUse))
+	percent("degrade_rate", s.Rate)
+	f.Count("interval", int(s.Interval), maxSeconds)
 	f.Count("max_timeout_ms", max(s.MaxWaitMs, 0), 1000*maxSeconds)
 	return f.Err()
 }
@@ -108,9 +123,9 @@ func (s settings) validate() error {
 func (s settings) config() Config {
 	return Config{
 		Load5: valueOf(s.Load5), CPUIdle: int(valueOf(s.CPUIdle)), MemoryUsePercent: int(min(valueOf(s.MemoryUse), math.MaxInt32)),
-		DegradeRate: int(s.Rate), Interval: cmp.Or(s.Interval, defaultInterval),
+		DegradeRate: int(s.Rate), Interval: cmp.Or(int(s.Interval), defaultInterval),
 		Modulename: s.Module, Whitelist: strings.Join(s.Whitelist, ","),
-		MaxConcurrentCnt: s.MaxConcurrent, MaxTimeOutMs: s.MaxWaitMs,
+		MaxConcurrentCnt: int(s.MaxConcurrent), MaxTimeOutMs: s.MaxWaitMs,
 	}
 }
 
@@ -124,7 +139,7 @@ func (s settings) rules() overload.Config {
 		c.Exempt = append(c.Exempt, pattern.Escape(name))
 	}
 	if s.MaxConcurrent > 0 {
-		c.MaxConcurrent = new(min(s.MaxConcurrent, maxConcurrent))
+		c.MaxConcurrent = new(min(int(s.MaxConcurrent), maxConcurrent))
 		c.MaxWait = time.Duration(max(s.MaxWaitMs, 0)) * time.Millisecond
 	}
 	if !s.sheds() {

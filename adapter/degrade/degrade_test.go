@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"gopkg.in/yaml.v3"
+	trpc "trpc.group/trpc-go/trpc-go"
 	"trpc.group/trpc-go/trpc-go/codec"
 	"trpc.group/trpc-go/trpc-go/errs"
 	"trpc.group/trpc-go/trpc-go/log"
@@ -265,13 +266,27 @@ func TestBadSettingsChangeNothing(t *testing.T) {
 	simulate(t, calm, func(t *testing.T, _ *container, _ *logs) {
 		setup(t, `max_concurrent_cnt: 7`)
 		for block, want := range map[string]string{
-			`degrade_rate: 160`: "degrade_rate", `degrade_rate: 0.6`: "write 60", `cpu_idle: -1`: "cpu_idle",
+			`degrade_rate: 160`: "degrade_rate", `degrade_rate: 0.6`: "write 60", `cpu_idle: -1`: "cpu_idle", `cpu_idle: 0.3`: "write 30",
+			`interval: 0.5`: "whole", `max_concurrent_cnt: 0.5`: "whole",
 			`load5: .nan`: "load5", `interval: -1`: "interval", `memory_use_p: high`: "line 1", `whitelist: {a: b}`: "line 1",
 		} {
 			if err := trySetup(block); err == nil || !strings.Contains(err.Error(), want) || GetConfig().MaxConcurrentCnt != 7 {
 				t.Errorf("%s gave %v", block, err)
 			}
 		}
+	})
+}
+
+func TestTheManualsConfigurationStarts(t *testing.T) {
+	simulate(t, calm, func(t *testing.T, _ *container, l *logs) {
+		var file trpc.Config
+		if err := yaml.Unmarshal([]byte(trpctest.Sample(t, "    degrade:")), &file); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := trpc.SetupPlugins(file.Plugins); err != nil || strings.Contains(l.text, "WARN") {
+			t.Errorf("got %v, and logged\n%s", err, l.text)
+		}
+		l.want(t, "keeps 60% of requests while shedding (dry run")
 	})
 }
 
