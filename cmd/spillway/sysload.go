@@ -13,6 +13,9 @@ import (
 	"github.com/spillway/spillway/sysload"
 )
 
+// minSysloadInterval spans a few periods of a CPU quota. Use over less is noise.
+const minSysloadInterval = 250 * time.Millisecond
+
 func newSysloadCommand() *cobra.Command {
 	var (
 		span   time.Duration
@@ -27,8 +30,8 @@ Run it inside the service's container. Take the suggested load threshold while
 the service is idle.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if span <= 0 {
-				return fmt.Errorf("--interval must be positive, not %v", span)
+			if span < minSysloadInterval {
+				return fmt.Errorf("--interval must be at least %v, not %v", minSysloadInterval, span)
 			}
 			reader := sysload.System()
 			reader.Read(time.Now())

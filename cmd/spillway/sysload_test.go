@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"io"
 	"regexp"
 	"strings"
 	"testing"
@@ -13,13 +14,23 @@ func TestSysloadReadsThisMachine(t *testing.T) {
 	var out strings.Builder
 	cmd := newRootCommand()
 	cmd.SetOut(&out)
-	cmd.SetArgs([]string{"sysload", "--interval", "10ms", "--json"})
+	cmd.SetArgs([]string{"sysload", "--interval", "250ms", "--json"})
 	if err := cmd.Execute(); err != nil {
 		t.Fatal(err)
 	}
 	var stats sysload.Stats
 	if err := json.Unmarshal([]byte(out.String()), &stats); err != nil || stats.CPULimit <= 0 || !stats.Sources.CPULimit.Known() {
 		t.Errorf("got %s, %v", &out, err)
+	}
+}
+
+func TestSysloadRefusesAnIntervalTooShortToMeanAnything(t *testing.T) {
+	cmd := newRootCommand()
+	cmd.SetOut(io.Discard)
+	cmd.SetErr(io.Discard)
+	cmd.SetArgs([]string{"sysload", "--interval", "1ms"})
+	if err := cmd.Execute(); err == nil || !strings.Contains(err.Error(), "at least 250ms") {
+		t.Errorf("got %v", err)
 	}
 }
 
