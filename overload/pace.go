@@ -14,11 +14,12 @@ const (
 	// heavyLaps is how many laps such a call has to finish in, before the next is
 	// let out anyway so that light calls are not stuck behind it.
 	heavyLaps = 4
-	// checkLaps is how many empty laps show what other goroutines take.
+	// checkLaps is the fewest empty laps that show what other goroutines take.
 	checkLaps = 2
 	// checkEvery is the shortest time between such checks, unless a single call is
-	// already too much.
-	checkEvery = 500 * time.Millisecond
+	// already too much. It grows while they agree, since a flood of new connections
+	// looks like a background job for a moment, but a real one lasts.
+	checkEvery = 100 * time.Millisecond
 )
 
 // A pace sizes the batches that a cpuGate lets out.
@@ -28,10 +29,12 @@ const (
 // quarters of the CPU, so that a background job cannot starve the service.
 type pace struct {
 	batch     float64
+	lap       time.Duration // the last
 	others    time.Duration // how long a lap takes with none of our calls in it
 	hold      int           // empty laps still to run
 	checking  bool          // they are to measure others, not to wait for a heavy call
 	checkedAt time.Duration
+	agreed    time.Duration // checks in a row that found others
 }
 
 // share returns the CPU time that a batch should take.
@@ -49,7 +52,7 @@ func (p *pace) timesTurn() bool { return p.others <= clearLap || p.batch < 2 }
 // short one may be luck.
 func (p *pace) note(lap time.Duration) {
 	if lap <= clearLap {
-		p.others, p.hold, p.checking = 0, 0, false
+		p.others, p.agreed, p.hold, p.checking = 0, 0, 0, false
 	} else if lap < p.others {
 		p.others -= (p.others - lap) / 8
 	}
@@ -58,16 +61,19 @@ func (p *pace) note(lap time.Duration) {
 // next returns the size of the next batch. The last one had served calls, which
 // took turn to have their first turn on the CPU, and was followed by lap.
 func (p *pace) next(now time.Duration, served int, turn, lap time.Duration) int {
+	last := p.lap
 	p.note(lap)
-	p.batch = max(p.batch, 1)
+	p.lap, p.batch = lap, max(p.batch, 1)
 	// How many times over the batch would have fitted in its share.
 	fit := float64(p.share()) / float64(max(turn+lap-p.others, 1))
 	switch {
 	case p.hold > 1:
 		p.hold--
+	case p.hold == 1 && p.checking && lap < last*3/4:
+		// Still draining: what came in during one lap takes the next to read.
 	case p.hold == 1:
 		if p.checking {
-			p.others, p.checkedAt = lap, now
+			p.others, p.checkedAt, p.agreed = lap, now, min(p.agreed+1, 5)
 		}
 		p.hold, p.checking = 0, false
 	case served == 0:
@@ -77,7 +83,7 @@ func (p *pace) next(now time.Duration, served int, turn, lap time.Duration) int 
 		}
 	case fit < 1:
 		p.batch = max(float64(served)*fit, 1)
-		if lap > clearLap && (served == 1 || now-p.checkedAt > checkEvery+20*p.others) {
+		if lap > clearLap && (served == 1 || now-p.checkedAt > checkEvery+p.agreed*p.agreed*p.others) {
 			p.hold, p.checking = checkLaps, true
 		}
 	case served == int(p.batch):

@@ -40,7 +40,7 @@ func TestASurgeKeepsAPoolBusyAndItsQueueShort(t *testing.T) {
 				}
 				s, capacity := newSim(seed, d), float64(c.slots)/c.service.Seconds()
 				s.run(capacity/2, 5*time.Second)
-				s.run(c.load*capacity, 3*time.Second+25*c.service)
+				s.run(c.load*capacity, 5*time.Second+25*c.service)
 				surge := s.run(c.load*capacity, 20*time.Second)
 				if surge.goodput() < 0.93*capacity || surge.p99() > tail {
 					t.Errorf("served %.0f of %.0f a second with a p99 of %v, under a limit of up to %d", surge.goodput(), capacity, surge.p99(), surge.highest)
