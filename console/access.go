@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"crypto/subtle"
 	"net/http"
 	"strings"
@@ -85,11 +86,23 @@ func setSafetyHeaders(h http.Header) {
 // slots caps the requests under way at its capacity.
 type slots chan struct{}
 
+// take waits for a slot, and reports false if ctx ends first.
+func (s slots) take(ctx context.Context) bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (s slots) give() { <-s }
+
 func (s slots) limit(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case s <- struct{}{}:
-			defer func() { <-s }()
+			defer s.give()
 			next(w, r)
 		default:
 			w.Header().Set("Retry-After", "5")

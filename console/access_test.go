@@ -191,8 +191,8 @@ func TestNewStartsAndRegistersNothing(t *testing.T) {
 func TestBodiesAreCapped(t *testing.T) {
 	s := newTarget(t, Config{Token: token})
 	huge := someRules + strings.Repeat("#", maxRules)
-	want(t, do(s, http.MethodPut, "/api/rules", huge, append(signedIn, "If-Match", `"x"`)...), 413, "8192 KiB")
-	want(t, do(s, http.MethodPost, "/api/check", huge, signedIn...), 413, "8192 KiB")
+	want(t, do(s, http.MethodPut, "/api/rules", huge, append(signedIn, "If-Match", `"x"`)...), 413, "2048 KiB")
+	want(t, do(s, http.MethodPost, "/api/check", huge, signedIn...), 413, "2048 KiB")
 	want(t, postOverride(s, forceOpenDB+strings.Repeat(" ", maxRequest)), 413, "16 KiB")
 	want(t, do(s, http.MethodGet, "/api/trends?"+strings.Repeat("name=a&", maxTrends+1), ""), 400, "at most 100")
 	s.wantChanged(t, false)

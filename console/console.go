@@ -38,8 +38,8 @@ type Config struct {
 	// ProtectReads makes reads need the token or Authorize too. The page's own
 	// files, which say nothing of the service, stay open.
 	ProtectReads bool
-	// MaxViewers caps the live streams, and apart from them the other reads under
-	// way. The default is 64.
+	// MaxViewers caps the live streams and, each apart, the other reads and the
+	// edits under way. The default is 64.
 	MaxViewers int
 
 	// Fleet, if set, adds the fleet view and carries overrides to every instance.
@@ -64,6 +64,7 @@ type Console struct {
 	routes  map[string]map[string]route // by name and method
 
 	viewers, readers slots
+	editors, parser  slots // rule documents held, and the one being parsed
 	views            viewCache
 	fleet            fleetWatch
 
@@ -86,6 +87,7 @@ func New(g *spillway.Guard, config Config) *Console {
 		config.MaxViewers = defaultMaxViewers
 	}
 	c := &Console{guard: g, config: config, viewers: make(slots, config.MaxViewers), readers: make(slots, config.MaxViewers)}
+	c.editors, c.parser = make(slots, config.MaxViewers), make(slots, 1)
 	c.life, c.end = context.WithCancel(context.Background())
 	reads := func(serve http.HandlerFunc) route { return route{readAccess, c.readers.limit(serve)} }
 	c.routes = map[string]map[string]route{
@@ -96,8 +98,8 @@ func New(g *spillway.Guard, config Config) *Console {
 		"resource":  {http.MethodGet: reads(c.serveResource)},
 		"trends":    {http.MethodGet: reads(c.serveTrends)},
 		"events":    {http.MethodGet: reads(c.serveEvents)},
-		"rules":     {http.MethodGet: reads(c.serveRules), http.MethodPut: {writeAccess, c.editRules}},
-		"check":     {http.MethodPost: {writeAccess, c.checkRules}},
+		"rules":     {http.MethodGet: reads(c.serveRules), http.MethodPut: {writeAccess, c.editors.limit(c.editRules)}},
+		"check":     {http.MethodPost: {writeAccess, c.editors.limit(c.checkRules)}},
 		"overrides": {http.MethodPost: {writeAccess, c.override}},
 		"controls":  {http.MethodPut: {writeAccess, c.setControl}},
 	}

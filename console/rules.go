@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// maxRules is as much as a rule file may hold.
-	maxRules = 8 << 20
+	// maxRules is less than a rule file may hold, because parsing takes about a
+	// hundred times the text's size, from the service's own memory.
+	maxRules = 2 << 20
 	// storeTimeout bounds a call to the rule source or the fleet that a person waits for.
 	storeTimeout = 5 * time.Second
 )
@@ -51,9 +52,10 @@ func (c *Console) editRules(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	text, ok := readBody(w, r, maxRules)
-	if !ok {
+	if !ok || !c.awaitParser(w, r) {
 		return
 	}
+	defer c.parser.give()
 	// An edit that has begun is seen through, even if its author leaves.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), storeTimeout)
 	defer cancel()
@@ -76,9 +78,10 @@ func (c *Console) checkRules(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	text, ok := readBody(w, r, maxRules)
-	if !ok {
+	if !ok || !c.awaitParser(w, r) {
 		return
 	}
+	defer c.parser.give()
 	rules, err := source.Parse(spillway.Document{Text: text})
 	if err == nil {
 		err = rules.Validate()
@@ -88,6 +91,17 @@ func (c *Console) checkRules(w http.ResponseWriter, r *http.Request) {
 		faults = spillway.RuleErrors{{Message: err.Error()}}
 	}
 	reply(w, http.StatusOK, map[string]spillway.RuleErrors{"faults": append(spillway.RuleErrors{}, faults...)})
+}
+
+// awaitParser waits for r's turn to parse, or answers r and reports false.
+func (c *Console) awaitParser(w http.ResponseWriter, r *http.Request) bool {
+	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	defer cancel()
+	ok := c.parser.take(ctx)
+	if !ok {
+		fail(w, http.StatusServiceUnavailable, "the console is busy with other edits; nothing was done")
+	}
+	return ok
 }
 
 func failEdit(w http.ResponseWriter, err error) {

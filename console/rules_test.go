@@ -9,9 +9,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/consoleapi"
@@ -144,4 +148,38 @@ func TestRulesGivenInGoHaveNoDocument(t *testing.T) {
 	want(t, do(c, http.MethodGet, "/api/rules", ""), 404, "given in Go")
 	want(t, putRules(c, refuseDB, `"x"`), 409, "given in Go")
 	want(t, do(c, http.MethodPost, "/api/check", refuseDB, signedIn...), 409, "read-only")
+}
+
+// A slowSource takes a second to parse, and notes whether two ever did at once.
+type slowSource struct {
+	spillway.Source
+	parsing    atomic.Int32
+	overlapped atomic.Bool
+}
+
+func (s *slowSource) Parse(doc spillway.Document) (spillway.Rules, error) {
+	if s.parsing.Add(1) > 1 {
+		s.overlapped.Store(true)
+	}
+	defer s.parsing.Add(-1)
+	time.Sleep(time.Second)
+	return s.Source.Parse(doc)
+}
+
+func TestDocumentsAreParsedOneAtATime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := &slowSource{Source: rulefile.NewSource(ruleFile(t, someRules))}
+		c := newConsole(t, newGuard(t, spillway.Config{Source: source}), Config{Token: token})
+		time.Sleep(time.Minute)
+		statuses := make([]int, 20)
+		var checks sync.WaitGroup
+		for i := range statuses {
+			checks.Go(func() { statuses[i] = do(c, http.MethodPost, "/api/check", someRules, signedIn...).Code })
+		}
+		checks.Wait()
+		slices.Sort(statuses)
+		if source.overlapped.Load() || statuses[5] != http.StatusOK || statuses[19] != http.StatusServiceUnavailable {
+			t.Errorf("overlapped: %v; statuses: %v", source.overlapped.Load(), statuses)
+		}
+	})
 }
