@@ -61,6 +61,7 @@ func main() {
 	contenders := []*contender{
 		start("bare", mux, *conns),
 		start("bare again", mux, *conns),
+		start("no shedder", guarded("{version: 1, overload: {disabled: true}}", mux), *conns),
 		start("middleware", guarded("version: 1", mux), *conns),
 		start("with rules", guarded(typicalRules, mux), *conns),
 	}
@@ -73,14 +74,19 @@ func main() {
 	bare := contenders[0]
 	fmt.Printf("%d rounds, %d connections; median cost against bare, with its 95%% interval\n", len(bare.rates), *conns)
 	for _, c := range contenders {
-		costs := make([]float64, len(c.rates))
-		for i, rate := range c.rates {
-			costs[i] = 100 * (1 - rate/bare.rates[i])
-		}
 		_, rate, _ := median(c.rates)
-		low, cost, high := median(costs)
-		fmt.Printf("%-12s %7.0f requests/s  %5.1f%%  (%.1f to %.1f)\n", c.name, rate, cost, low, high)
+		fmt.Printf("%-12s %7.0f requests/s  %s\n", c.name, rate, c.cost(bare))
 	}
+	fmt.Printf("the calm shedder alone, against no shedder: %s\n", contenders[3].cost(contenders[2]))
+}
+
+func (c *contender) cost(against *contender) string {
+	costs := make([]float64, len(c.rates))
+	for i, rate := range c.rates {
+		costs[i] = 100 * (1 - rate/against.rates[i])
+	}
+	low, cost, high := median(costs)
+	return fmt.Sprintf("%5.1f%%  (%.1f to %.1f)", cost, low, high)
 }
 
 func must[T any](v T, err error) T {
