@@ -102,7 +102,15 @@ func (t *task[T]) start(permit Permit) {
 	if caller.Done() != nil {
 		t.watches[1] = context.AfterFunc(caller, func() { t.abandon(caller.Err()) })
 	}
-	go t.run()
+	go func() {
+		// A new goroutine's stack is too small to finish an attempt on. This frame
+		// makes the runtime grow it to 8 KiB now, when there is nothing on it to move.
+		if t.r == nil {
+			var frame [3400]byte
+			keep(&frame)
+		}
+		t.run()
+	}()
 }
 
 func (t *task[T]) timeOut() { t.abandon(context.DeadlineExceeded) }
@@ -115,7 +123,6 @@ func (t *task[T]) abandon(err error) {
 }
 
 func (t *task[T]) run() {
-	growStack(0)
 	contain(t.r, func() (T, error) { return t.work(t.permit.ctx) }, func(value T, err error) {
 		for _, stop := range t.watches {
 			if stop != nil {
@@ -137,12 +144,5 @@ func (t *task[T]) conclude(value T, res result) {
 	contain(t.r, func() (T, error) { return orElse(t.caller, t.r, value, res, t.fallback) }, t.resolve)
 }
 
-// growStack takes a new goroutine's stack to the size that finishing an attempt
-// needs. The runtime would do so later, when it has a dozen frames to move, at
-// twice the cost of the whole call.
-//
 //go:noinline
-func growStack(i int) byte {
-	var frame [1500]byte
-	return frame[i]
-}
+func keep(*[3400]byte) {}

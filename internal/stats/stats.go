@@ -84,18 +84,6 @@ func (t *Tally) add(b *bucket) {
 	}
 }
 
-// A Stripe is one core's part of the open bucket.
-type Stripe struct {
-	entered atomic.Int64 // not guarded by the cell's lock
-	left    int64        // those that Succeed has counted out, to save an atomic
-	bucket
-}
-
-func (s *Stripe) inFlight() int64 { return s.entered.Load() - s.left }
-
-// A Cell is where a call is counted from its start to its end.
-type Cell = striped.Cell[Stripe]
-
 // A Recorder holds one resource's statistics. The zero value is ready to use.
 type Recorder struct {
 	ends atomic.Int64 // when the open bucket does
@@ -134,12 +122,25 @@ func (r *Recorder) Record(c *Cell, now, took time.Duration, outcome admit.Outcom
 // Succeed is Record for a success, and Leave.
 func (r *Recorder) Succeed(c *Cell, now, took time.Duration) {
 	r.advance(now)
+	if bin := binOf(took); bin < quickBins {
+		word := &c.Value.quick[bin]
+		if old := word.Load(); old < quickFull {
+			if word.CompareAndSwap(old, old+quickCall+uint64(took)) {
+				return
+			}
+			r.open.Spread()
+		}
+	}
+	r.succeed(c, took)
+}
+
+func (r *Recorder) succeed(c *Cell, took time.Duration) {
 	bin := binOf(took)
 	r.open.LockCell(c)
-	c.Value.left++
-	c.Value.counts[Successes]++
-	c.Value.latency[bin]++
-	c.Value.sum += took
+	c.Value.succeed(bin, 1, took)
+	if bin < quickBins {
+		c.Value.foldBin(bin)
+	}
 	c.Unlock()
 }
 
@@ -172,6 +173,7 @@ func (r *Recorder) lock(now time.Duration) {
 	var closed bucket
 	var inFlight int64
 	for s := range r.open.All() {
+		s.fold()
 		closed.add(&s.bucket)
 		s.bucket = bucket{}
 		inFlight += s.inFlight()
@@ -192,6 +194,7 @@ func (r *Recorder) lock(now time.Duration) {
 // current sums the open bucket. The caller holds r.mu.
 func (r *Recorder) current() (open bucket, inFlight int64) {
 	for s := range r.open.All() {
+		s.fold()
 		open.add(&s.bucket)
 		inFlight += s.inFlight()
 	}
