@@ -2,6 +2,7 @@ package bulkhead
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/spillway/spillway/admit"
@@ -18,7 +19,17 @@ type learned struct {
 	running int
 	// heaviest is the least that the limit may be, or some calls could never run.
 	heaviest int64
+	// unit is the mean weight of the last few calls to end. The limit works from
+	// rates and latencies, so it counts calls, whatever they weigh.
+	unit  float64
+	ended int // up to unitCalls
 }
+
+// unitCalls is about how many calls the mean weight looks back over.
+const unitCalls = 256
+
+// calls returns about how many calls make up weight.
+func (l *learned) calls(weight int) int { return int(math.Round(float64(weight) / l.unit)) }
 
 // setAdaptive sets the limit after a change of rule. The caller holds b.mu.
 func (b *Bulkhead) setAdaptive(on, dryRun bool) {
@@ -37,7 +48,7 @@ func (b *Bulkhead) setAdaptive(on, dryRun bool) {
 func (b *Bulkhead) wanted() int64 {
 	ceiling := b.rule.Load().limit
 	if l := b.learned; l != nil && l.limit.Value() > 0 {
-		return min(max(int64(l.limit.Value()), l.heaviest), ceiling)
+		return min(max(int64(float64(l.limit.Value())*l.unit), l.heaviest), ceiling)
 	}
 	return ceiling
 }
@@ -63,11 +74,13 @@ func (b *Bulkhead) learn(weight int64, now, took time.Duration, ok bool) {
 	if l == nil {
 		return
 	}
+	l.ended = min(l.ended+1, unitCalls)
+	l.unit += (float64(weight) - l.unit) / float64(l.ended)
 	running := b.inFlight()
-	l.limit.Arrive(now-took, max(running-l.running, 0)/int(weight))
+	l.limit.Arrive(now-took, l.calls(max(running-l.running, 0)))
 	l.running = running - int(weight)
 	if sample, useful := l.baseline.Observe(took, ok, l.limit.Value() > 0); useful {
-		l.limit.Observe(now, sample, running)
+		l.limit.Observe(now, sample, max(l.calls(running), 1))
 	}
 	l.baseline.Correct(l.limit.Correction(), true)
 	if l.limit.Value() == 0 {

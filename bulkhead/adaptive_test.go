@@ -17,6 +17,7 @@ import (
 // traffic sends calls at an even rate, and keeps what becomes of them.
 type traffic struct {
 	*bulkhead.Bulkhead
+	weights []int // of the calls in turn
 	calls   sync.WaitGroup
 	mu      sync.Mutex
 	served  []time.Duration
@@ -28,7 +29,7 @@ func newTraffic(t *testing.T, cfg bulkhead.Config) *traffic {
 	if err != nil {
 		t.Fatal(err)
 	}
-	tr := &traffic{Bulkhead: b}
+	tr := &traffic{Bulkhead: b, weights: []int{1}}
 	t.Cleanup(tr.calls.Wait)
 	return tr
 }
@@ -36,11 +37,11 @@ func newTraffic(t *testing.T, cfg bulkhead.Config) *traffic {
 // send returns how long the calls that were served meanwhile took, in order of
 // that, and how many were refused.
 func (tr *traffic) send(rate, seconds int, work func()) (served []time.Duration, refused int) {
-	for range rate * seconds {
+	for i := range rate * seconds {
 		time.Sleep(time.Second / time.Duration(rate))
 		tr.calls.Go(func() {
 			began := time.Now()
-			err := tr.Do(context.Background(), func(context.Context) error { work(); return nil })
+			err := tr.DoN(context.Background(), tr.weights[i%len(tr.weights)], func(context.Context) error { work(); return nil })
 			tr.mu.Lock()
 			defer tr.mu.Unlock()
 			if errors.Is(err, admit.ErrBulkheadFull) {
@@ -94,6 +95,27 @@ func TestAnAdaptiveLimitRefusesNothingToADependencyThatIsMerelySlower(t *testing
 			t.Errorf("%d were refused, with the status %+v", refused, tr.Status())
 		}
 	})
+}
+
+func TestAnAdaptiveLimitWorksWhateverTheUnitOfWeight(t *testing.T) {
+	for _, weights := range [][]int{{10}, {1 << 20}, {8, 10, 12}} {
+		synctest.Test(t, func(t *testing.T) {
+			tr, query := newTraffic(t, bulkhead.Config{Adaptive: true}), poolOfEight()
+			tr.weights = weights
+			tr.send(200, 1, query)
+			tr.send(1200, 3, query)
+			if served, _ := tr.send(1200, 2, query); len(served) < 750 || served[len(served)/2] > 200*time.Millisecond {
+				t.Errorf("weights %v: served %d of 800 in a surge, with the status %+v", weights, len(served), tr.Status())
+			}
+
+			tr = newTraffic(t, bulkhead.Config{Adaptive: true})
+			tr.weights = weights
+			tr.send(200, 1, func() { time.Sleep(20 * time.Millisecond) })
+			if _, refused := tr.send(200, 10, func() { time.Sleep(200 * time.Millisecond) }); refused > 0 || tr.Status().Limit != -1 {
+				t.Errorf("weights %v: a slower dependency lost %d calls, with the status %+v", weights, refused, tr.Status())
+			}
+		})
+	}
 }
 
 func TestAnAdaptiveLimitKeepsToItsCeilingAndShutsOutNoWeightBelowIt(t *testing.T) {
