@@ -94,6 +94,40 @@ func TestBusyTimesAndBurstsLoseNothing(t *testing.T) {
 	})
 }
 
+func TestAnIdleSpellIsNotTakenForSlowService(t *testing.T) {
+	for length := 60 * ms; length < 84*ms; length += 3 * ms { // so that the queue empties at each point of a step
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, Config{})
+			f := flow{rate: 500, route: new(Route), work: func() { r.compute(4 * ms) }}
+			r.play(time.Second, f.at(125))
+			r.play(length, f.at(600))
+			time.Sleep(time.Hour)
+			r.send(t.Context(), f.route, f.work)
+			r.send(t.Context(), f.route, f.work)
+			time.Sleep(time.Second)
+			if refused := r.play(200*ms, f).results().refused(); len(refused) > 0 {
+				t.Errorf("refused %d calls of a burst: %v", len(refused), r.changes)
+			}
+		})
+	}
+}
+
+func TestTheLimitOfASurgeLongPastDoesNotReturn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Config{})
+		pool := flow{rate: 200, route: new(Route), work: func() { r.query(20 * ms) }}
+		r.play(2*time.Second, pool)
+		r.play(3*time.Second, pool.at(1200))
+		time.Sleep(time.Hour)
+		healthy := flow{rate: 1000, route: new(Route), work: func() { time.Sleep(300 * ms) }}
+		r.play(2*time.Second, healthy)
+		r.send(t.Context(), healthy.route, func() { time.Sleep(600 * ms) })
+		if got := r.play(2*time.Second, healthy).results(); got.servedShare() < 1 || got.percentile(95) > 301*ms {
+			t.Errorf("after one slow call, served %.3f with a p95 of %v", got.servedShare(), got.percentile(95))
+		}
+	})
+}
+
 func TestTheLowestPriorityIsShedFirst(t *testing.T) {
 	eachBottleneck(t, func(t *testing.T, r *rig, full flow, _ Cause) {
 		with := func(p admit.Priority, load float64) flow {
@@ -267,8 +301,11 @@ func TestSwitchingOffOrClosingFreesEveryWaiter(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachBottleneck(t, func(t *testing.T, r *rig, full flow, _ Cause) {
 				r.play(2*time.Second, full.at(3*full.rate))
-				if r.Status(r.timeline.Now()).Waiting == 0 {
-					t.Fatal("nobody waits")
+				for tries := 0; r.Status(r.timeline.Now()).Waiting == 0; tries++ { // a short queue empties now and then
+					if tries == 20 {
+						t.Fatal("nobody waits")
+					}
+					r.play(50*ms, full.at(3*full.rate))
 				}
 				end(r)
 				if s := r.Status(r.timeline.Now()); s.Waiting != 0 || s.State != Calm || s.Limit != 0 {

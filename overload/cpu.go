@@ -81,7 +81,7 @@ func (g *cpuGate) run(began time.Duration) {
 			idle = 0
 		} else if idle == 2 || now-turned <= clearLap {
 			g.pace.note(now - turned)
-			close(g.runner)
+			defer close(g.runner)
 			g.runner = nil
 			g.mu.Unlock()
 			return

@@ -43,11 +43,7 @@ type latencyGate struct {
 // admit lets in a call to a late route, and returns the shift that counts it, or 0.
 func (g *latencyGate) admit(ctx context.Context, arrived, now time.Duration) (shift uint32, waited bool, err error) {
 	g.mu.Lock()
-	if g.limit.Arrive(now, 1) {
-		g.running = 0
-		g.shift++
-		g.follow(now)
-	}
+	g.arrive(now, 1)
 	shift = g.shift
 	switch limit := g.limit.Value(); {
 	case g.off:
@@ -67,6 +63,15 @@ func (g *latencyGate) admit(ctx context.Context, arrived, now time.Duration) (sh
 	return shift, waited, err
 }
 
+// arrive tells the limit of n calls, and starts a new shift if that voids it.
+func (g *latencyGate) arrive(now time.Duration, n int) {
+	if g.limit.Arrive(now, n) {
+		g.running = 0
+		g.shift++
+		g.follow(now)
+	}
+}
+
 func (g *latencyGate) done(t Ticket, now time.Duration, outcome admit.Outcome) {
 	var sample adaptive.Sample
 	var late bool
@@ -79,6 +84,9 @@ func (g *latencyGate) done(t Ticket, now time.Duration, outcome admit.Outcome) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if late && !g.off {
+		if t.shift == 0 {
+			g.arrive(now, 0) // or this call would revive the limit of a surge long past
+		}
 		g.limit.Observe(now, sample, max(g.running, 1))
 	}
 	if t.shift == g.shift && g.running > 0 {

@@ -17,15 +17,18 @@ import (
 func nothing(context.Context) error { return nil }
 
 func TestACalmCallAllocatesNothing(t *testing.T) {
-	s, err := New(Config{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer s.Close()
-	ctx := t.Context()
-	if n := testing.AllocsPerRun(10_000, func() { _ = s.Do(ctx, nothing) }); n > 0 {
-		t.Errorf("%v allocations a call", n)
-	}
+	// On the real clock this loop fills the CPU, and so is not calm for long.
+	synctest.Test(t, func(t *testing.T) {
+		s, err := New(Config{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer s.Close()
+		ctx := t.Context()
+		if n := testing.AllocsPerRun(10_000, func() { _ = s.Do(ctx, nothing) }); n > 0 {
+			t.Errorf("%v allocations a call", n)
+		}
+	})
 }
 
 // On the real scheduler, where nothing but the order of events is certain.

@@ -34,7 +34,7 @@ type pace struct {
 	hold      int           // empty laps still to run
 	checking  bool          // they are to measure others, not to wait for a heavy call
 	checkedAt time.Duration
-	agreed    time.Duration // checks in a row that found others
+	agreed    int // checks in a row that found others
 }
 
 // share returns the CPU time that a batch should take.
@@ -83,7 +83,7 @@ func (p *pace) next(now time.Duration, served int, turn, lap time.Duration) int 
 		}
 	case fit < 1:
 		p.batch = max(float64(served)*fit, 1)
-		if lap > clearLap && (served == 1 || now-p.checkedAt > checkEvery+p.agreed*p.agreed*p.others) {
+		if lap > clearLap && (served == 1 || now-p.checkedAt > checkEvery+time.Duration(p.agreed*p.agreed)*p.others) {
 			p.hold, p.checking = checkLaps, true
 		}
 	case served == int(p.batch):

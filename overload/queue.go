@@ -142,7 +142,9 @@ func (q *queue) join(r rank, arrived, now time.Duration) *waiter {
 // serve lets up to n calls go, and returns how many. Each is added to started,
 // if that is not nil, until it runs.
 func (q *queue) serve(now time.Duration, n int, started *sync.WaitGroup) (served int) {
-	q.use.note(now, len(q.waiters))
+	if q.use.note(now, len(q.waiters)); len(q.waiters) == 0 {
+		return 0 // the trend must not take time spent empty for slow service
+	}
 	for served < n && len(q.waiters) > 0 {
 		w := q.waiters[0]
 		q.waiters[0], q.waiters = nil, q.waiters[1:]

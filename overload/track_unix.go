@@ -26,6 +26,7 @@ func (t *pipeTrack) lap() {
 	defer t.mu.Unlock()
 	// An overloaded process may well be out of file descriptors.
 	if t.open() != nil || t.cross() != nil {
+		t.discard() // it may hold a byte, and a full pipe would block for ever
 		runtime.Gosched()
 	}
 }
@@ -63,8 +64,13 @@ func (t *pipeTrack) cross() error {
 func (t *pipeTrack) close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.discard()
+}
+
+func (t *pipeTrack) discard() {
 	if t.r != nil {
 		t.r.Close()
 		t.w.Close()
+		t.r = nil
 	}
 }
