@@ -67,7 +67,7 @@ func TestHedgesKeepToTheBudget(t *testing.T) {
 	if _, s := hedged(t, HedgeConfig{After: ms}, slow); s.Granted < 100 || s.Granted > 100+defaultBurst || s.Granted+s.Denied != 1000 {
 		t.Errorf("%+v, want about a tenth granted", s)
 	}
-	if _, s := hedged(t, HedgeConfig{After: ms, DryRun: true}, slow); s != (Status{DryRun: 1000}) {
+	if _, s := hedged(t, HedgeConfig{After: ms, DryRun: true}, slow); s != (Status{WouldRepeat: 1000}) {
 		t.Errorf("dry run: %+v", s)
 	}
 	if _, s := hedged(t, HedgeConfig{After: ms, Disabled: true}, slow); s != (Status{}) {

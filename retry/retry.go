@@ -107,8 +107,8 @@ type Status struct {
 	Granted uint64 `json:"granted"`
 	// Denied is how many the budget held back.
 	Denied uint64 `json:"denied"`
-	// DryRun is how many a dry run would have asked the budget for.
-	DryRun uint64 `json:"dry_run"`
+	// WouldRepeat is how many a dry run would have asked the budget for.
+	WouldRepeat uint64 `json:"would_repeat"`
 }
 
 type counts struct{ granted, denied, dryRun atomic.Uint64 }
