@@ -12,7 +12,7 @@ type (
 	// A Priority orders inbound calls under overload: the lowest is shed first.
 	Priority = admit.Priority
 	// A Rejection is the error for a call that was refused before it ran. It says
-	// which rule refused, why, and when to try again.
+	// which rule refused, why, and when to try again; [admit.Rejection] has its fields.
 	Rejection = admit.Rejection
 	// A Clock stands in for the system clock, in a test or a simulation.
 	Clock = admit.Clock

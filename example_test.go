@@ -12,6 +12,7 @@ import (
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/bulkhead"
 	"github.com/spillway/spillway/ratelimit"
+	"github.com/spillway/spillway/retry"
 )
 
 func guardWith(name string, rules spillway.ResourceRules) *spillway.Guard {
@@ -116,4 +117,35 @@ func ExampleWithKey() {
 	// ann limited: false
 	// ann limited: true
 	// bo limited: false
+}
+
+// The reply outlives the function that got it, so the adapter keeps the permit, and
+// finishes it when the reply has been read.
+func ExampleSend() {
+	guard := guardWith("feed", spillway.ResourceRules{Retry: &retry.Config{Backoff: new(time.Millisecond)}})
+	defer guard.Close()
+
+	type reply struct {
+		body   string
+		permit spillway.Permit
+	}
+	feed, attempts := guard.Resource("feed"), 0
+	got, err := spillway.Send(context.Background(), feed, spillway.Request[reply]{
+		Attempt: func(permit spillway.Permit) (reply, error) {
+			if attempts++; attempts == 1 {
+				return reply{}, errors.New("connection reset")
+			}
+			return reply{"news", permit}, nil
+		},
+		InTurn: true, // the attempts share a counter
+	})
+	if err != nil {
+		return
+	}
+	fmt.Println(got.body, "at attempt", attempts, "- in flight:", feed.Snapshot().InFlight)
+	got.permit.Finish(spillway.Success)
+	fmt.Println("in flight:", feed.Snapshot().InFlight)
+	// Output:
+	// news at attempt 2 - in flight: 1
+	// in flight: 0
 }

@@ -43,7 +43,8 @@ type Config struct {
 	MaxDynamic int
 	// Logger gets every [Event]. The default is [slog.Default].
 	Logger *slog.Logger
-	// Clock replaces the system clock. Tests can use [testing/synctest] instead.
+	// Clock replaces the system clock, which switches the adaptive shedder off.
+	// Tests can use [testing/synctest] instead.
 	Clock Clock
 }
 
@@ -133,9 +134,13 @@ func (g *Guard) install(rules Rules, version string) {
 	if g.generation.Add(1) == 1 && version == "" {
 		return // a program's first rules are no news
 	}
-	message := fmt.Sprintf("%d entries, given in Go", len(rules.Resources))
+	entries := fmt.Sprintf("%d entries", len(rules.Resources))
+	if len(rules.Resources) == 1 {
+		entries = "1 entry"
+	}
+	message := entries + ", given in Go"
 	if version != "" {
-		message = fmt.Sprintf("%d entries, from %s at version %s", len(rules.Resources), g.status.Source, version)
+		message = fmt.Sprintf("%s, from %s at version %s", entries, g.status.Source, version)
 	}
 	g.publish(Event{Kind: EventRulesApplied, Message: message, DryRun: rules.DryRun})
 }

@@ -200,8 +200,8 @@ func (p Permit) Answered(err error) error {
 }
 
 // Opened is Answered(nil) for a stream that is open but has not yet heard from
-// the other side. It does all that does, except that a probe still awaits its
-// verdict, from Answered or from finishing.
+// the other side. The one difference is that a breaker's probe still awaits its
+// verdict, from [Permit.Answered] or from finishing.
 func (p Permit) Opened() {
 	if h := p.lock(); h != nil {
 		defer h.mu.Unlock()

@@ -17,9 +17,11 @@ type Request[T any] struct {
 	//
 	// If it returns an error and has not given the permit an outcome, Send gives
 	// that error to [Permit.Done]. Otherwise finishing the permit is the adapter's
-	// task, now or when the reply has been read. If it states the outcome with
-	// [Permit.Finish] or an Expected error, any error that it returns may be retried unless it is
-	// [Expected] or [Permanent].
+	// task, now or when the reply has been read.
+	//
+	// Once it has stated the outcome itself, by [Permit.Finish] or by giving the
+	// permit an Expected error, the error that it returns decides only whether to go
+	// again: any may be retried unless it is [Expected] or [Permanent].
 	Attempt func(Permit) (T, error)
 	// Discard, if set, gets each value from Attempt that Send does not return, even
 	// a zero that came with an error. Its permit is finished afterwards.

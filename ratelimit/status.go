@@ -7,7 +7,7 @@ import (
 
 // Status describes a Limiter at one moment.
 type Status struct {
-	// Unlimited is set if the rule has no Limit. The four fields below are then 0.
+	// Unlimited is set if the rule has no Limit. The five fields below are then 0.
 	Unlimited bool `json:"unlimited,omitempty"`
 	// Limit is the calls admitted in each Per, once warm.
 	Limit float64       `json:"limit"`

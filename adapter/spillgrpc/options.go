@@ -21,8 +21,8 @@ import (
 	"github.com/spillway/spillway/internal/wire"
 )
 
-// PriorityKey is the metadata key that [SendPriority] writes. Give it to
-// [TrustPriority] on the server.
+// PriorityKey, "spillway-priority", is the metadata key that [SendPriority] writes.
+// Give it to [TrustPriority] on the server.
 const PriorityKey = wire.PriorityKey
 
 const healthService = "/grpc.health.v1.Health/"

@@ -13,8 +13,8 @@ import (
 	"github.com/spillway/spillway/internal/wire"
 )
 
-// PriorityHeader is the header in which [SendPriority] puts a call's priority:
-// background, low, normal or critical.
+// PriorityHeader, "Spillway-Priority", is the header in which [SendPriority] puts a
+// call's priority: background, low, normal or critical.
 const PriorityHeader = wire.PriorityHeader
 
 // An Option changes how [Middleware] or [Transport] works. Each ignores the

@@ -22,8 +22,8 @@ import (
 	"github.com/spillway/spillway/internal/wire"
 )
 
-// PriorityKey is the metadata key in which [SendPriority] puts a call's priority:
-// background, low, normal or critical.
+// PriorityKey, "spillway-priority", is the metadata key in which [SendPriority] puts
+// a call's priority: background, low, normal or critical.
 const PriorityKey = wire.PriorityKey
 
 // An Option changes how a filter works. Each filter ignores the options that are
