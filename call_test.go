@@ -264,7 +264,10 @@ func TestFallbackHasItsOwnCap(t *testing.T) {
 	})
 }
 
-func TestAllocations(t *testing.T) {
+// On the real clock these loops fill the CPU, and inbound calls start to queue.
+func TestAllocations(t *testing.T) { synctest.Test(t, testAllocations) }
+
+func testAllocations(t *testing.T) {
 	g := newGuard(t, spillway.Config{Rules: parse(t, `
 resources:
   full:

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -206,14 +207,17 @@ func TestStatusIsReadFromAFrameworksWriter(t *testing.T) {
 }
 
 func TestMiddlewareAllocatesOnlyItsWriter(t *testing.T) {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /search", func(http.ResponseWriter, *http.Request) {})
-	mux.HandleFunc("GET /unruled", func(http.ResponseWriter, *http.Request) {})
-	h := spillhttp.Middleware(newGuard(t, resources{"GET /search": {Bulkhead: oneSlot}}, "GET /healthz"))(mux)
-	for _, path := range (list{"/search", "/unruled"}) {
-		r, w := httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil), httptest.NewRecorder()
-		if n := testing.AllocsPerRun(1000, func() { r.Pattern = ""; h.ServeHTTP(w, r) }); n > 1 {
-			t.Errorf("%s: %v allocations, want 1", path, n)
+	// On the real clock this loop fills the CPU, and requests start to queue.
+	synctest.Test(t, func(t *testing.T) {
+		mux := http.NewServeMux()
+		mux.HandleFunc("GET /search", func(http.ResponseWriter, *http.Request) {})
+		mux.HandleFunc("GET /unruled", func(http.ResponseWriter, *http.Request) {})
+		h := spillhttp.Middleware(newGuard(t, resources{"GET /search": {Bulkhead: oneSlot}}, "GET /healthz"))(mux)
+		for _, path := range (list{"/search", "/unruled"}) {
+			r, w := httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil), httptest.NewRecorder()
+			if n := testing.AllocsPerRun(1000, func() { r.Pattern = ""; h.ServeHTTP(w, r) }); n > 1 {
+				t.Errorf("%s: %v allocations, want 1", path, n)
+			}
 		}
-	}
+	})
 }
