@@ -184,6 +184,19 @@ func TestACongestedRouteHoldsUpNoHealthyOne(t *testing.T) {
 	})
 }
 
+func TestAFewLongCallsAreNotTakenForAQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Config{})
+		short := flow{rate: 200, route: new(Route), work: func() { time.Sleep(20 * ms) }}
+		uploads := flow{rate: 4, route: short.route, work: func() { time.Sleep(20 * time.Second) }}
+		r.play(6*time.Second, short)
+		got := r.play(time.Minute, short, uploads).results()
+		if got.servedShare() < 1 || got.percentile(95) > 21*ms {
+			t.Errorf("served %.3f, with a p95 of %v", got.servedShare(), got.percentile(95))
+		}
+	})
+}
+
 func TestRoutesThatShareAPoolAreHeldTogether(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Config{})

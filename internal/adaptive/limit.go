@@ -163,7 +163,7 @@ func (l *Limit) watch(now time.Duration, s Sample, inFlight int) {
 	}
 	rate := (r.calls - 1) / span
 	queued := max(float64(inFlight), rate*r.latency())
-	switch slow := r.slow() && queued >= crowd; {
+	switch slow := r.slow() && !r.skewed() && queued >= crowd; {
 	case slow && (r.even() && now >= l.wary || l.DryRun) && (r.swamped() || r.complete(now) && float64(inFlight) > 2*rate*r.latency()):
 		l.start(now, max(rate*r.target(), crowd), "calls take %v, not the usual %v, and are piling up")
 		l.phase, l.rush = rushed, rush{piled: inFlight, rate: rate}

@@ -17,12 +17,17 @@ type round struct {
 	began               time.Duration
 	calls, ok, arrivals float64
 	full                float64 // calls that ended with the limit reached
+	prompt              float64 // calls that ended within their own target
 	turn                float64 // the limit: calls that end in bunches are judged by a whole bunch
+	first, last         int     // in flight when the first call ended, and the last
 	// Sums over the calls.
 	took, squares, base, variance, inFlight float64
 }
 
 func (r *round) add(s Sample, inFlight int, full bool) {
+	if r.last = inFlight; r.calls == 0 {
+		r.first = inFlight
+	}
 	r.calls++
 	r.took += s.took
 	r.squares += s.took * s.took
@@ -31,6 +36,9 @@ func (r *round) add(s Sample, inFlight int, full bool) {
 	r.inFlight += float64(inFlight)
 	if s.ok {
 		r.ok++
+	}
+	if s.took <= target(s.base) {
+		r.prompt++
 	}
 	if full {
 		r.full++
@@ -48,6 +56,15 @@ func (r *round) goodput() float64 { return r.ok / r.calls * r.concurrency() / r.
 
 // slow reports whether latency is above the target by three standard errors.
 func (r *round) slow() bool { return r.latency() > r.target()+3*math.Sqrt(r.variance)/r.calls }
+
+// skewed reports whether the mean comes from a few long calls, such as uploads,
+// while the rest are as fast as ever and nothing piles up. A cut would leave the
+// long ones holding every place.
+func (r *round) skewed() bool {
+	// Calls that fail fast or are cancelled arrive, but are not seen to end.
+	piling := r.swamped() && float64(r.last-r.first) > (r.arrivals-r.calls)/2
+	return r.prompt >= 0.75*r.calls && !piling
+}
 
 // spread returns the variance of the latencies.
 func (r *round) spread() float64 { return r.squares/r.calls - r.latency()*r.latency() }
