@@ -184,6 +184,24 @@ func TestACongestedRouteHoldsUpNoHealthyOne(t *testing.T) {
 	})
 }
 
+func TestAnUnluckyCallDoesNotBringARouteUnderAnothersLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Config{})
+		var calls atomic.Int64
+		healthy := flow{rate: 100, route: new(Route), work: func() {
+			if time.Sleep(20 * ms); calls.Add(1)%100 == 0 {
+				time.Sleep(40 * ms)
+			}
+		}}
+		congested := flow{rate: 200, route: new(Route), work: func() { r.query(20 * ms) }}
+		r.play(3*time.Second, healthy, congested)
+		got := r.play(4*time.Second, healthy, congested.at(1200)).results()
+		if own := got.where(func(r result) bool { return r.route == healthy.route }); own.servedShare() < 1 || own.p99() > 61*ms || len(got.refused()) == 0 {
+			t.Errorf("served %.3f of the healthy route, with a p99 of %v, and refused %d in all", own.servedShare(), own.p99(), len(got.refused()))
+		}
+	})
+}
+
 func TestAFewLongCallsAreNotTakenForAQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Config{})

@@ -14,13 +14,11 @@ import (
 // A Route is what a Shedder knows of one kind of call: how long it usually takes.
 // The zero value is ready to use. It must not be copied, or shared between Shedders.
 type Route struct {
-	lateUntil atomic.Int64
+	lateUntil, behindUntil atomic.Int64 // behindUntil is never the later
 
 	mu       sync.Mutex
 	baseline adaptive.Baseline
 }
-
-func (r *Route) late(now time.Duration) bool { return int64(now) < r.lateUntil.Load() }
 
 // A latencyGate limits the calls in flight when they queue behind the handlers.
 //
@@ -38,6 +36,13 @@ type latencyGate struct {
 	running int
 	// shift numbers the count in running, which starts afresh if its calls hang.
 	shift uint32
+}
+
+// covers reports whether calls to r go through the gate. A hint is enough to have
+// them watched, but a healthy route gives such hints all the time if its latency
+// varies, so it takes more to make them wait for a limit.
+func (g *latencyGate) covers(r *Route, now time.Duration) bool {
+	return int64(now) < r.lateUntil.Load() && (!g.limited.Load() || int64(now) < r.behindUntil.Load())
 }
 
 // admit lets in a call to a late route, and returns the shift that counts it, or 0.
@@ -97,7 +102,7 @@ func (g *latencyGate) done(t Ticket, now time.Duration, outcome admit.Outcome) {
 
 // observe teaches r, and reports whether the limit should hear of the call too.
 func (g *latencyGate) observe(r *Route, now, took time.Duration, ok bool) (adaptive.Sample, bool) {
-	late := r.late(now)
+	late := g.covers(r, now)
 	if late {
 		r.mu.Lock()
 	} else if !r.mu.TryLock() {
@@ -110,8 +115,12 @@ func (g *latencyGate) observe(r *Route, now, took time.Duration, ok bool) (adapt
 	sample, useful := r.baseline.Observe(took, ok, late && g.limited.Load())
 	if useful && r.baseline.Late(sample) {
 		// It runs out, so that a route that gets no calls through is let go.
-		r.lateUntil.Store(int64(now + 2*time.Second + 4*took))
-		late = true
+		until := int64(now + 2*time.Second + 4*took)
+		if r.baseline.Behind(sample) {
+			r.behindUntil.Store(until)
+		}
+		r.lateUntil.Store(max(until, r.behindUntil.Load()))
+		late = g.covers(r, now)
 	}
 	return sample, useful && late
 }

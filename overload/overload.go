@@ -191,7 +191,7 @@ func (s *Shedder) admitAdaptive(ctx context.Context, arrived time.Duration, rout
 			t.start, err = s.timeline.Now(), ctx.Err()
 		}
 	}
-	if err == nil && route.late(t.start) {
+	if err == nil && s.latency.covers(route, t.start) {
 		var waited bool
 		if t.shift, waited, err = s.latency.admit(ctx, arrived, t.start); waited && err == nil {
 			s.cpu.giveWay(s.timeline.Now())

@@ -91,6 +91,12 @@ func (b *Baseline) Late(s Sample) bool {
 	return s.took > mark+3*spread || b.recent > mark+spread/2
 }
 
+// Behind is like Late, but errs towards no: it takes more than one unlucky call.
+func (b *Baseline) Behind(s Sample) bool {
+	mark := lateMark(s.base)
+	return s.took > mark && b.recent > mark+math.Sqrt(s.variance)
+}
+
 // A Correction says that baselines were found to be wrong, and by how much.
 type Correction struct {
 	number uint32
