@@ -286,6 +286,30 @@ func TestBackgroundJobsCannotStarveTheService(t *testing.T) {
 	}
 }
 
+func TestSheddingEndsBesideBackgroundJobs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Config{})
+		var over atomic.Bool
+		for range 4 {
+			go func() {
+				for !over.Load() {
+					r.compute(10 * ms)
+				}
+			}()
+		}
+		f := flow{rate: 100, route: new(Route), work: func() { r.compute(2 * ms) }}
+		r.play(2*time.Second, f)
+		r.play(2*time.Second, f.at(1500))
+		during := r.Status(r.timeline.Now()).State
+		r.play(6*time.Second, f)
+		if after := r.Status(r.timeline.Now()).State; during != Shedding || after != Calm {
+			t.Errorf("the state was %s in the surge, and %s after it", during, after)
+		}
+		over.Store(true)
+		time.Sleep(time.Second)
+	})
+}
+
 func TestACallWhoseDeadlinePassesInTheQueueNeverRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Config{})

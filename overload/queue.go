@@ -238,7 +238,8 @@ func (q *queue) shed(now time.Duration, reason string) {
 }
 
 // recheck ends shedding if lately nothing has been refused, and the queue has
-// mostly been empty.
+// mostly been empty. Beside background jobs it never is, so a longer time with no
+// refusal will do too.
 func (q *queue) recheck() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -247,7 +248,10 @@ func (q *queue) recheck() {
 	}
 	now := q.timeline.Now()
 	quiet := min(max(quietFor, 10*q.trend.gap(), q.linger), 10*time.Second)
-	if q.use.busy(now, len(q.waiters)) > 0.4 || now-q.refusedAt < quiet {
+	if q.use.busy(now, len(q.waiters)) > 0.4 {
+		quiet = max(quiet, waryFor)
+	}
+	if now-q.refusedAt < quiet {
 		q.stop = q.timeline.AfterFunc(quietFor, q.recheck)
 	} else {
 		q.calm(now, "calls no longer wait long for "+q.what)
