@@ -310,6 +310,21 @@ func TestSheddingEndsBesideBackgroundJobs(t *testing.T) {
 	})
 }
 
+func TestTheCPUGateStaysShutWhenItsQueueEmptiesInASurge(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, Config{})
+		r.cpu.mu.Lock()
+		r.cpu.shed(r.timeline.Now(), "a surge")
+		r.cpu.mu.Unlock()
+		r.send(t.Context(), r.route, func() { r.compute(200 * ms) })
+		time.Sleep(100 * ms)
+		ticket, err := r.Admit(t.Context(), r.timeline.Now(), r.route)
+		if err == nil && !ticket.Waited() {
+			t.Error("a call passed unseen while another had the CPU")
+		}
+	})
+}
+
 func TestACallWhoseDeadlinePassesInTheQueueNeverRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Config{})

@@ -62,7 +62,8 @@ func (g *cpuGate) admit(ctx context.Context, now time.Duration) (waited bool, er
 }
 
 // run serves the queue until nobody is in it and the CPU has caught up. A
-// background job may never let it, so two laps with nobody waiting will do.
+// background job may never let it, so two laps with nobody waiting will do, but
+// not in a surge: calls would get in unseen, and be taken for such a job.
 func (g *cpuGate) run(began time.Duration) {
 	var started sync.WaitGroup
 	var served, idle int
@@ -79,7 +80,7 @@ func (g *cpuGate) run(began time.Duration) {
 		g.delay, g.lapBegan = now-began, now
 		if idle++; len(g.waiters) > 0 {
 			idle = 0
-		} else if idle == 2 || now-turned <= clearLap {
+		} else if idle >= 2 && !g.shedding || now-turned <= clearLap {
 			g.pace.note(now - turned)
 			defer close(g.runner)
 			g.runner = nil
