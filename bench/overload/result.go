@@ -89,6 +89,8 @@ func (r result) surgeFigures() []figure {
 		{fmt.Sprintf("useful %3.0f%%", 100*mean), mean >= 0.9 || flood && mean >= 0.8},
 		{fmt.Sprintf("worst second %3.0f%%", 100*worst), worst >= 0.8 || flood},
 		{fmt.Sprintf("p99 %5v", latency.Round(ms)), latency < 100*ms+5*r.service()},
+		// The p99 cannot show replies that missed the deadline.
+		{fmt.Sprintf("late %4.1f%%", 100*share(replies, func(p reply) bool { return p.status == 0 })), true},
 	}
 	if critical := slices.DeleteFunc(replies, func(p reply) bool { return !p.critical }); len(critical) > 0 {
 		served := share(critical, reply.useful)
