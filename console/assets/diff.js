@@ -64,18 +64,18 @@ export function diff(before, after, context = 3) {
   return rows;
 }
 
-// merge makes both edits of base, or returns null if they touch the same place.
+// merge makes both edits of base. Where they touch the same place, mine wins, and clashed says so.
 export function merge(base, mine, theirs) {
   const lines = base.split('\n');
-  const all = [...changes(lines, mine.split('\n')), ...changes(lines, theirs.split('\n'))];
-  all.sort((p, q) => p.from - q.from);
-  const parts = [];
-  let previous;
-  for (const change of all) {
-    if (JSON.stringify(change) === JSON.stringify(previous)) continue; // both made it
-    if (previous && (change.from < previous.to || change.from === previous.from)) return null;
-    parts.push(lines.slice(previous?.to ?? 0, change.from), change.lines);
-    previous = change;
+  const own = changes(lines, mine.split('\n'));
+  const all = [...own];
+  let clashed = false;
+  for (const change of changes(lines, theirs.split('\n'))) {
+    const rival = own.find(({ from, to }) => from === change.from || (from < change.to && change.from < to));
+    if (!rival) all.push(change);
+    else clashed ||= JSON.stringify(rival) !== JSON.stringify(change); // unless both made it
   }
-  return [...parts, lines.slice(previous?.to ?? 0)].flat().join('\n');
+  all.sort((p, q) => p.from - q.from);
+  const parts = all.flatMap((change, i) => [lines.slice(all[i - 1]?.to ?? 0, change.from), change.lines]);
+  return { text: [...parts, lines.slice(all.at(-1)?.to ?? 0)].flat().join('\n'), clashed };
 }

@@ -61,9 +61,9 @@ async function read() {
 export async function load() {
   try {
     const latest = await read();
-    const merged = changed() ? merge(draft.base.text, draft.text, latest.text) : latest.text;
-    if (merged === null) draft.newer = latest;
-    else rebase(latest, merged);
+    const { text, clashed } = changed() ? merge(draft.base.text, draft.text, latest.text) : latest;
+    if (clashed) draft.newer = latest;
+    else rebase(latest, text);
     draft.error = null;
   } catch (error) {
     draft.error = error;
@@ -77,6 +77,11 @@ export function rebase(base, text) {
   setText(text);
 }
 
+// keepMine settles a clash for the edit, and takes the newer document's other changes.
+export function keepMine() {
+  rebase(draft.newer, merge(draft.base.text, draft.text, draft.newer.text).text);
+}
+
 // save applies text, if the source still holds base.
 export async function save(base, text, undoing) {
   const body = base.crlf ? text.replaceAll('\n', '\r\n') : text;
@@ -85,8 +90,8 @@ export async function save(base, text, undoing) {
   rebase({ ...base, text, etag: response.headers.get('ETag') }, text);
 }
 
-// undone is the document without the last edit made here, but with what others have done since.
+// undone is the document without the last edit made here, but with what others have done since in other lines.
 export function undone() {
   const { before, after } = draft.undo.at(-1);
-  return merge(after, before, draft.base.text) ?? before;
+  return merge(after, before, draft.base.text).text;
 }

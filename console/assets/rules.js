@@ -3,7 +3,7 @@
 import { ask, toast } from './dialog.js';
 import { diff } from './diff.js';
 import { h } from './dom.js';
-import { changed, check, draft, load, rebase, save, setText, undone } from './draft.js';
+import { changed, check, draft, keepMine, load, rebase, save, setText, undone } from './draft.js';
 import { createEditor } from './editor.js';
 import { between } from './format.js';
 import { t } from './i18n.js';
@@ -55,7 +55,7 @@ export function view() {
     error && !state.broken && notice('bad', t('The rule document cannot be read.'), error.message),
     base?.readOnly && notice('accent', t('This source is read-only.'), t('Change the rules where they are deployed from. Overrides work as usual.')),
     !base?.readOnly && whyNoWrites() && notice('accent', whyNoWrites()),
-    newer && clash(newer),
+    newer && clash(),
     unmatched(rules),
     base && h('section.card', { id: 'document' }, editor.slot(), h('div.verdict', { id: 'verdict', role: 'status' }, verdict())),
   ];
@@ -78,8 +78,8 @@ function actions() {
   ];
 }
 
-function clash(newer) {
-  const keep = h('button', { id: 'keep-mine', onclick: () => rebase(newer, draft.text) }, t('Keep mine'));
+function clash() {
+  const keep = h('button', { id: 'keep-mine', onclick: keepMine }, t('Keep mine'));
   return notice('warn', t('Somebody else has changed the same lines.'), t('Discard your edit, or keep it and review what it would overwrite.'), keep);
 }
 

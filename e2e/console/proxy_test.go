@@ -93,13 +93,22 @@ func TestEditorsOfOneLineAreToldOfEachOther(t *testing.T) {
 	b := open(t, newService(t, "--rules", path).page())
 	b.click("#tab-rules", "")
 	b.replace("1000", "700")
-	check(t, os.WriteFile(path, []byte(strings.Replace(shopRules, "1000", "900", 1)), 0o600))
+	rules := func(limit, timeout string) string {
+		return strings.NewReplacer("1000", limit, "30s", timeout).Replace(shopRules)
+	}
+	check(t, os.WriteFile(path, []byte(rules("900", "20s")), 0o600))
 	b.sees("#page", `Somebody else has changed the same lines`)
 	b.click("#keep-mine", "")
 	b.click("#review", "")
 	b.sees(".diff .removed", `limit: 900`)
 	b.confirm()
-	holds(t, path, strings.Replace(shopRules, "1000", "700", 1))
+	holds(t, path, rules("700", "20s")) // the other editor loses only the line in dispute
+
+	check(t, os.WriteFile(path, []byte(rules("600", "10s")), 0o600))
+	b.rules(`limit: 600`)
+	b.click("#undo", "")
+	b.confirm()
+	holds(t, path, rules("900", "10s"))
 }
 
 func TestBadFileIsReportedAndCanBeMended(t *testing.T) {
