@@ -23,10 +23,13 @@ export class APIError extends Error {
   }
 }
 
+// fetch sends each character of a header as one byte, and refuses those that do not fit.
+const utf8 = (text) => String.fromCharCode(...new TextEncoder().encode(text));
+
 export async function request(path, { query = {}, headers = {}, signal = AbortSignal.timeout(timeout), ...options } = {}) {
   const pairs = Object.entries(query).flatMap(([name, values]) => [values].flat().filter(Boolean).map((value) => [name, value]));
   const url = pairs.length > 0 ? `api/${path}?${new URLSearchParams(pairs)}` : `api/${path}`;
-  const authorization = token ? { Authorization: `Bearer ${token}` } : {};
+  const authorization = token ? { Authorization: `Bearer ${utf8(token)}` } : {};
   const response = await fetch(url, { ...options, signal, headers: { ...authorization, ...headers } }).catch(() => {
     throw new APIError(0, { error: t('The service did not answer.') });
   });

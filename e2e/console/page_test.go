@@ -75,6 +75,21 @@ func TestMarkupStaysText(t *testing.T) {
 	asText(".editor-paint")
 }
 
+func TestTokenNeedNotBeASCII(t *testing.T) {
+	const secret = "芝麻开门é"
+	g, err := spillway.New(spillway.Config{})
+	check(t, err)
+	page := console.New(g, console.Config{Token: secret, ProtectReads: true})
+	server := httptest.NewServer(page)
+	t.Cleanup(func() {
+		_, _ = page.Close(), g.Close()
+		server.Close()
+	})
+	b := open(t, server.URL+"/#token="+secret)
+	b.sees("#connection", `Live`)
+	b.sees("#access", `Sign out`)
+}
+
 // tabTo presses Tab until the focus is on selector.
 func (b *tab) tabTo(selector string) {
 	b.t.Helper()
