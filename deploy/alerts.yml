@@ -4,7 +4,13 @@ groups:
     rules:
       - alert: SpillwayBreakerOpen
         # A breaker that is probing in vain is half-open for a moment, so this asks for "not closed".
-        expr: sum by (job, resource) (1 - spillway_breaker_state{state="closed"}) > 0
+        # One that gets no calls stays open and harms nobody, so this asks for refusals or failed probes too.
+        expr: |
+          sum by (job, resource) (1 - spillway_breaker_state{state="closed"}) > 0
+            and (
+              sum by (job, resource) (rate(spillway_refusals_total{reason="open"}[4m])) > 0
+                or sum by (job, resource) (rate(spillway_calls_total{outcome="failure"}[4m])) > 0
+            )
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -4,6 +4,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'spillway_breaker_state{job="shop", resource="reviews", state="closed"}', values: 1 0x70}
+      - {series: 'spillway_refusals_total{job="shop", resource="reviews", reason="open"}', values: 0+60x70}
       - {series: 'spillway_breaker_state{job="shop", resource="product", state="closed"}', values: 1x70}
       - {series: 'spillway_breaker_transitions_total{job="shop", resource="product", to="closed"}', values: 0+1x70}
       - {series: 'spillway_breaker_transitions_total{job="shop", resource="reviews", to="closed"}', values: 0x70}
@@ -30,6 +31,19 @@ tests:
           - {labels: '{alertname="SpillwayRulesStale", job="shop"}', value: 1}
           - {labels: '{alertname="SpillwayFleetDegraded", job="shop"}', value: 1}
           - {labels: '{alertname="SpillwayTooManyResources", job="shop"}', value: 1}
+  - name: an open breaker raises an alert only while calls come
+    interval: 1m
+    input_series:
+      - {series: 'spillway_breaker_state{job="shop", resource="nightly", state="closed"}', values: 1 0x20}
+      - {series: 'spillway_refusals_total{job="shop", resource="nightly", reason="open"}', values: 0 9x20}
+      - {series: 'spillway_calls_total{job="shop", resource="nightly", outcome="failure"}', values: 0 20x20}
+      - {series: 'spillway_breaker_state{job="shop", resource="rare", state="closed"}', values: 1 0x20}
+      - {series: 'spillway_refusals_total{job="shop", resource="rare", reason="open"}', values: 0x21}
+      - {series: 'spillway_calls_total{job="shop", resource="rare", outcome="failure"}', values: 0+1x21}
+    promql_expr_test:
+      - expr: group by (resource) (last_over_time(ALERTS{alertstate="firing"}[20m]))
+        eval_time: 20m
+        exp_samples: [{labels: '{resource="rare"}', value: 1}]
   - name: the offered rate counts refused requests, and not the upstream's
     interval: 15s
     input_series:
