@@ -82,6 +82,25 @@ func TestResourceHasFiveMinutesAndItsOwnEvents(t *testing.T) {
 	})
 }
 
+func TestChartsKeepTheTripThatBeganAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := guardWithRules(t, "version: 1\nresources:\n  db:\n    breaker: {min_calls: 5, open_for: 2s, probes: 1}\n")
+		c, began := newConsole(t, g, Config{}), time.Now()
+		for range 240 {
+			_ = call(g, "db", 5, 0, errDown)
+			time.Sleep(time.Second)
+		}
+		events := get[detail](t, c, "/api/resource?name=db").Events
+		if first := events[len(events)-1]; len(events) <= resourceEvents || !first.Time.Equal(began) {
+			t.Errorf("the earliest of %d events is %+v", len(events), first)
+		}
+		time.Sleep(historyLength)
+		if events := get[detail](t, c, "/api/resource?name=db").Events; len(events) != resourceEvents {
+			t.Errorf("%d events are sent once the charts have moved on", len(events))
+		}
+	})
+}
+
 func busyConsole(t testing.TB) *Console {
 	g := guardWithRules(t, "version: 1\nresources:\n  \"*\": {timeout: 1s, breaker: {}}\n")
 	for i := range 2000 {

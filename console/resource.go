@@ -10,6 +10,7 @@ import (
 )
 
 const (
+	// resourceEvents is how many events a resource's page gets, however old they are.
 	resourceEvents = 100
 	// maxTrends bounds the names in one request for sparklines.
 	maxTrends = 100
@@ -67,8 +68,18 @@ func (c *Console) serveResource(w http.ResponseWriter, r *http.Request) {
 		d.Pool = &pool
 	}
 	d.Row, d.Resource = newRow(shares...), worst.resource
-	d.History, d.Events = c.history(v, name), latestEvents(v.members, name, resourceEvents)
+	d.History, d.Events = c.history(v, name), chartEvents(v, name)
 	reply(w, http.StatusOK, d)
+}
+
+// chartEvents returns a resource's latest events, and more if its charts reach
+// further back, as they do for a breaker that probes every few seconds.
+func chartEvents(v *view, resource string) []event {
+	events := latestEvents(v.members, resource, maxEvents)
+	for len(events) > resourceEvents && v.taken.Sub(events[len(events)-1].Time) > historyLength {
+		events = events[:len(events)-1]
+	}
+	return events
 }
 
 func newInstanceDetail(s share) instanceDetail {
