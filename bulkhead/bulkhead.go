@@ -139,6 +139,9 @@ func (b *Bulkhead) Release(n int, now, took time.Duration, outcome admit.Outcome
 	b.release(n)
 }
 
+// Now reads the Bulkhead's timeline, for [Bulkhead.Release].
+func (b *Bulkhead) Now() time.Duration { return b.timeline.Now() }
+
 func (b *Bulkhead) release(n int) {
 	if b.free.Add(weight(n)) < -queued/2 {
 		b.mu.Lock()

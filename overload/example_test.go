@@ -26,7 +26,10 @@ func Example() {
 	if errors.Is(err, admit.ErrOverloaded) {
 		fmt.Println("come back later")
 	}
-	// Output: taking the payment
+	fmt.Println(shedder.Status(shedder.Now()).Waiting, "waiting")
+	// Output:
+	// taking the payment
+	// 0 waiting
 }
 
 func ExampleConfig() {

@@ -6,8 +6,6 @@
 // handlers, as for a connection pool. A burst waits its turn. Only when a queue
 // keeps growing are calls refused, the lowest priority first. Thresholds on CPU,
 // memory and load, and fixed caps, can be added in [Config].
-//
-// Lock order: Shedder.updating, then one gate or the monitor, then the journal.
 package overload
 
 import (
@@ -44,6 +42,7 @@ type Shedder struct {
 	route    *Route             // for Do
 	seed     maphash.Seed
 
+	// Lock order: updating, then one gate or the monitor, then the journal.
 	updating sync.Mutex
 	closed   bool
 	tally    tally
@@ -265,6 +264,9 @@ func (s *Shedder) Done(t Ticket, now time.Duration, o admit.Outcome) {
 		s.ledger.leave(now, max(now-t.start, 0), o != admit.Ignored)
 	}
 }
+
+// Now reads the Shedder's timeline, for the methods that take a reading.
+func (s *Shedder) Now() time.Duration { return s.timeline.Now() }
 
 // Status returns the state at now, a reading of the timeline. It may read the
 // container's files, at most once a second.
