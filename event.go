@@ -23,7 +23,7 @@ const (
 	EventBreaker       EventKind = "breaker"        // a breaker changed state
 	EventOverload      EventKind = "overload"       // the shedder changed state
 	EventOverride      EventKind = "override"       // an override was made, or expired
-	EventRulesApplied  EventKind = "rules_applied"  // other rules are in force
+	EventRulesApplied  EventKind = "rules_applied"  // other rules are in force, or a bad source is good again
 	EventRulesRejected EventKind = "rules_rejected" // the source is bad; the last good rules stay
 	EventPanic         EventKind = "panic"          // code panicked where no caller could be told
 	EventOverflow      EventKind = "overflow"       // the table of resources is full

@@ -98,7 +98,7 @@ func (g *Guard) adopt(doc Document, rules Rules) {
 	g.install(rules, doc.Version)
 }
 
-// noteSource shows how the last reading went, and reports each new fault once.
+// noteSource shows how the last reading went, and reports each new fault, and its end, once.
 func (g *Guard) noteSource(doc Document, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -106,9 +106,10 @@ func (g *Guard) noteSource(doc Document, err error) {
 		g.status.ReadOnly = doc.ReadOnly
 	}
 	switch {
-	case err == nil:
+	case err == nil && g.status.Error != "":
 		g.status.Error = ""
-	case err.Error() != g.status.Error && !g.status.Applied.IsZero():
+		g.publish(Event{Kind: EventRulesApplied, Message: "the source is good again, and unchanged"})
+	case err != nil && err.Error() != g.status.Error && !g.status.Applied.IsZero():
 		g.status.Error = err.Error()
 		g.publish(Event{Kind: EventRulesRejected, Message: "keeping the last good rules: " + err.Error()})
 	}

@@ -87,6 +87,13 @@ func TestSourceIsFollowedAndABadVersionKeepsTheLastGoodRules(t *testing.T) {
 		equal(t, "error and version", status.Error+status.Version, "2")
 		f.is(f.do(succeed), nil)
 		equal(t, "events, one for each change", len(g.Snapshot().Events), 3)
+
+		// A file that is put back has its old version.
+		change(badRules)
+		source.version = 1
+		status = change(openRules)
+		equal(t, "error and version", status.Error+status.Version, "2")
+		equal(t, "events, with the recovery", len(g.Snapshot().Events), 5)
 	})
 }
 
