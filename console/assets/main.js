@@ -64,6 +64,7 @@ function navigate() {
   state.route = readRoute();
   if (signsIn || state.route.instance !== before.instance) {
     state.frame = null;
+    if (signsIn) state.asked = false;
     connect();
   } else if (state.frame) {
     page().refresh?.();
@@ -83,7 +84,8 @@ drawWith(() => {
   document.body.classList.toggle('stale', Boolean(broken));
   patch(byId('bar'), bar());
   patch(byId('notices'), notices());
-  patch(byId('page'), frame ? h('div.stack', { id: `page-${state.route.page}` }, page().view()) : !broken && h('p.empty', t('Connecting…')));
+  // Until the session is known, every button would say that changes are off.
+  patch(byId('page'), frame && state.asked ? h('div.stack', { id: `page-${state.route.page}` }, page().view()) : !broken && h('p.empty', t('Connecting…')));
 });
 
 addEventListener('hashchange', navigate);

@@ -15,6 +15,7 @@ export function whenTokenChanges(listener) {
 
 export async function loadSession() {
   state.session = await get('session').catch(() => state.session); // the stream reports an outage
+  state.asked = true;
   redraw();
 }
 
@@ -63,6 +64,7 @@ export function asWriter(action) {
 }
 
 export function accessButton() {
+  if (!state.asked) return false;
   const button = (symbol, label, onclick) => h('button.plain', { id: 'access', 'aria-label': label, onclick }, icon(symbol), h('span.wide', label));
   if (state.session.may_write) return hasToken() && button('unlock', t('Sign out'), signOut);
   return button('lock', whyNoWrites() ? t('Read-only') : t('Sign in'), () => asWriter(redraw));

@@ -5,6 +5,7 @@ export const state = {
   frame: null, // the latest from the stream
   broken: null, // the error that broke the stream, until a frame comes again
   session: {}, // what this viewer may do
+  asked: false, // whether the request for the session has ended
 };
 
 let draw;

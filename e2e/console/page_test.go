@@ -90,6 +90,30 @@ func TestTokenNeedNotBeASCII(t *testing.T) {
 	b.sees("#access", `Sign out`)
 }
 
+func TestButtonsWaitUntilTheViewersRightsAreKnown(t *testing.T) {
+	g, err := spillway.New(spillway.Config{})
+	check(t, err)
+	page, answer := console.New(g, console.Config{Token: token}), make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/api/session" {
+			select {
+			case <-answer:
+			case <-r.Context().Done():
+			}
+		}
+		page.ServeHTTP(w, r)
+	}))
+	t.Cleanup(func() {
+		_, _ = page.Close(), g.Close()
+		server.Close()
+	})
+	b := open(t, server.URL+"/#token="+token)
+	b.sees("#connection", `Live`)
+	b.sees("#access, #page", `^Connecting…$`)
+	close(answer)
+	b.sees("#access, #page", `^Sign out .*Overload`)
+}
+
 // tabTo presses Tab until the focus is on selector.
 func (b *tab) tabTo(selector string) {
 	b.t.Helper()
