@@ -21,7 +21,7 @@ import (
 	"github.com/spillway/spillway/internal/wire"
 )
 
-// PriorityKey, "spillway-priority", is the metadata key that [SendPriority] writes.
+// PriorityKey ("spillway-priority") is the metadata key that [SendPriority] writes.
 // Give it to [TrustPriority] on the server.
 const PriorityKey = wire.PriorityKey
 

@@ -13,7 +13,7 @@ import (
 	"github.com/spillway/spillway/internal/wire"
 )
 
-// PriorityHeader, "Spillway-Priority", is the header in which [SendPriority] puts a
+// PriorityHeader ("Spillway-Priority") is the header in which [SendPriority] puts a
 // call's priority: background, low, normal or critical.
 const PriorityHeader = wire.PriorityHeader
 

@@ -22,7 +22,7 @@ import (
 	"github.com/spillway/spillway/internal/wire"
 )
 
-// PriorityKey, "spillway-priority", is the metadata key in which [SendPriority] puts
+// PriorityKey ("spillway-priority") is the metadata key in which [SendPriority] puts
 // a call's priority: background, low, normal or critical.
 const PriorityKey = wire.PriorityKey
 

@@ -25,8 +25,8 @@ func TestAReaderLosesNoSuccessAndSeesNoneTwice(t *testing.T) {
 	var calls sync.WaitGroup
 	for range writers {
 		calls.Go(func() {
-			for i := range time.Duration(each) {
-				r.Succeed(r.Enter(), i*time.Millisecond, i%2000*time.Microsecond)
+			for i := range each {
+				r.Succeed(r.Enter(), time.Duration(i)*time.Millisecond, time.Duration(i%2000)*time.Microsecond)
 			}
 		})
 	}
