@@ -30,6 +30,7 @@ type options struct {
 	run        *regexp.Regexp
 	contenders []string
 	length     time.Duration
+	tries      int
 	chart      string
 	cgroup     bool
 	verbose    bool
@@ -58,6 +59,7 @@ func dispatch() error {
 	run := flag.String("run", "^(surge|flood|retry|calm)/", "regular expression for the scenarios to run; ^other/ has more")
 	contenders := flag.String("contenders", strings.Join(contenderNames, ","), "whom to measure; all but spillway run only surge/")
 	flag.DurationVar(&o.length, "for", 20*time.Second, "how long each surge or calm run lasts")
+	flag.IntVar(&o.tries, "tries", 3, "the most times to make a run while a hypervisor steals over 3% of the server's core")
 	flag.StringVar(&o.chart, "chart", "", "write the goodput chart to this SVG `file`")
 	flag.BoolVar(&o.cgroup, "cgroup", true, "give the server a cgroup; without, quotas are skipped and peers see an idle machine")
 	flag.BoolVar(&o.verbose, "v", false, "print each second's figures, and the shedder's log")
@@ -102,6 +104,11 @@ func (o options) measure(ctx context.Context) error {
 				continue
 			}
 			r, err := o.play(ctx, s, contender, capacities[key])
+			for try := 1; try < o.tries && err == nil && r.stolen > maxStolen; try++ {
+				fmt.Print("    again: ")
+				r.print(o.verbose)
+				r, err = o.play(ctx, s, contender, capacities[key])
+			}
 			if err != nil {
 				return fmt.Errorf("%s, %s: %w", s.name, contender, err)
 			}
@@ -123,20 +130,33 @@ func (o options) measure(ctx context.Context) error {
 	return nil
 }
 
-func (o options) capacity(ctx context.Context, w workload) (rate float64, err error) {
+// capacity returns the best of its tries, since being disturbed only lowers it.
+func (o options) capacity(ctx context.Context, w workload) (best float64, err error) {
 	w.Jobs = 0 // what a background job takes is part of what is lost
 	err = withServer(ctx, setup{w, unprotected, false}, o.cgroup, func(address string) error {
-		rate, err = saturate(address, w)
-		return err
+		for range 5 * max(o.tries, 1) { // these runs are short
+			lost, err := stolenDuring(func() error {
+				rate, err := saturate(address, w)
+				best = max(best, rate)
+				return err
+			})
+			if err != nil || lost <= maxStolen {
+				return err
+			}
+		}
+		return nil
 	})
-	return rate, err
+	return best, err
 }
 
 func (o options) play(ctx context.Context, s scenario, contender string, capacity float64) (result, error) {
 	r := result{scenario: s, contender: contender, capacity: capacity, length: o.length}
-	err := withServer(ctx, setup{s.workload, contender, o.verbose}, o.cgroup, func(address string) error {
-		r.replies = generate(ctx, address, s, s.schedule(capacity, o.length))
-		return ctx.Err()
+	err := withServer(ctx, setup{s.workload, contender, o.verbose}, o.cgroup, func(address string) (err error) {
+		r.stolen, err = stolenDuring(func() error {
+			r.replies = generate(ctx, address, s, s.schedule(capacity, o.length))
+			return ctx.Err()
+		})
+		return err
 	})
 	return r, err
 }

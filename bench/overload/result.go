@@ -17,6 +17,7 @@ type result struct {
 	capacity  float64
 	length    time.Duration
 	replies   []reply
+	stolen    float64 // the share of the server's core that a hypervisor kept
 }
 
 // A figure is a measurement, and whether it meets its bar.
@@ -123,7 +124,7 @@ func (r result) print(verbose bool) (missed int) {
 			missed++
 		}
 	}
-	fmt.Printf("%-18s %-11s capacity %4.0f/s  %s\n", r.name, r.contender, r.capacity, strings.Join(texts, "  "))
+	fmt.Printf("%-18s %-11s capacity %4.0f/s  stolen %2.0f%%  %s\n", r.name, r.contender, r.capacity, 100*r.stolen, strings.Join(texts, "  "))
 	if verbose {
 		for i, goodput := range r.goodput() {
 			due := slices.DeleteFunc(slices.Clone(r.replies), func(p reply) bool { return int(p.at/time.Second) != i })
