@@ -213,6 +213,7 @@ func BenchmarkGo(b *testing.B) {
 		return err
 	})
 
-	hystrix.ConfigureCommand("dep", hystrix.CommandConfig{Timeout: 10_000, MaxConcurrentRequests: manySlots})
+	// It frees a slot only after the call has returned, so a stall can use up many.
+	hystrix.ConfigureCommand("dep", hystrix.CommandConfig{Timeout: 10_000, MaxConcurrentRequests: 100 * manySlots})
 	run(b, "hystrix-go", func() error { return hystrix.DoC(ctx, "dep", work, nil) })
 }

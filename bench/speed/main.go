@@ -54,6 +54,9 @@ func measure(rounds int, each time.Duration, http bool) error {
 			args = []string{"-test.bench=Footprint", "-test.benchtime=1x"}
 		}
 		out, err := exec.Command(binary, append(args, "-test.run=^$")...).CombinedOutput()
+		if err == nil && bytes.Contains(out, []byte("--- FAIL")) {
+			err = errors.New("a benchmark failed") // on the second -cpu, that leaves the exit status 0
+		}
 		if err != nil {
 			return fmt.Errorf("%w\n%s", err, out)
 		}
