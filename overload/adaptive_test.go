@@ -413,3 +413,25 @@ func TestAQueueIsBounded(t *testing.T) {
 		<-r.core
 	})
 }
+
+// Calls that their clients give up on are no samples, and in a flood all those
+// that got in before the limit are such calls.
+func TestAFloodOfImpatientClientsIsHeld(t *testing.T) {
+	const capacity, patience = 400, 250 * ms
+	for _, times := range []float64{3, 6, 10, 20} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, Config{})
+			f := flow{route: new(Route), work: func() { r.query(20 * ms) }, context: func(*rand.Rand) context.Context {
+				ctx, cancel := context.WithCancel(t.Context())
+				time.AfterFunc(patience, cancel)
+				return ctx
+			}}
+			r.play(2*time.Second, f.at(capacity/2))
+			r.play(4*time.Second, f.at(times*capacity))
+			inTime := r.play(2*time.Second, f.at(times*capacity)).results().served().where(func(r result) bool { return r.took < patience })
+			if rate := len(inTime) / 2; rate < 0.9*capacity {
+				t.Errorf("at %v times capacity %d calls a second were in time: %v", times, rate, r.changes)
+			}
+		})
+	}
+}

@@ -11,6 +11,9 @@ import (
 	"github.com/spillway/spillway/internal/adaptive"
 )
 
+// lateFor is the least time for which a slow call has its route watched.
+const lateFor = 2 * time.Second
+
 // A Route is what a Shedder knows of one kind of call: how long it usually takes.
 // The zero value is ready to use. It must not be copied, or shared between Shedders.
 type Route struct {
@@ -18,6 +21,15 @@ type Route struct {
 
 	mu       sync.Mutex
 	baseline adaptive.Baseline
+}
+
+// keepBehind stops the route being let go for want of samples.
+func (r *Route) keepBehind(now time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	until := int64(now + lateFor)
+	r.lateUntil.Store(max(until, r.lateUntil.Load()))
+	r.behindUntil.Store(max(until, r.behindUntil.Load()))
 }
 
 // A latencyGate limits the calls in flight when they queue behind the handlers.
@@ -83,11 +95,15 @@ func (g *latencyGate) done(t Ticket, now time.Duration, outcome admit.Outcome) {
 	if outcome != admit.Ignored {
 		sample, late = g.observe(t.route, now, max(now-t.start, 0), outcome == admit.Success)
 	}
-	if !late && t.shift == 0 {
+	draining := outcome == admit.Ignored && g.limited.Load() && g.covers(t.route, now)
+	if !late && !draining && t.shift == 0 {
 		return
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if draining && g.limit.Drain(now, t.start) {
+		t.route.keepBehind(now)
+	}
 	if late && !g.off {
 		if t.shift == 0 {
 			g.arrive(now, 0) // or this call would revive the limit of a surge long past
@@ -115,7 +131,7 @@ func (g *latencyGate) observe(r *Route, now, took time.Duration, ok bool) (adapt
 	sample, useful := r.baseline.Observe(took, ok, late && g.limited.Load())
 	if useful && r.baseline.Late(sample) {
 		// It runs out, so that a route that gets no calls through is let go.
-		until := int64(now + 2*time.Second + 4*took)
+		until := int64(now + lateFor + 4*took)
 		if r.baseline.Behind(sample) {
 			r.behindUntil.Store(until)
 		}

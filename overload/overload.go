@@ -42,7 +42,7 @@ type Shedder struct {
 	route    *Route             // for Do
 	seed     maphash.Seed
 
-	// Lock order: updating, then one gate or the monitor, then the journal.
+	// Lock order: updating, then one gate or the monitor, then a Route or the journal.
 	updating sync.Mutex
 	closed   bool
 	tally    tally

@@ -90,7 +90,11 @@ func (r *rig) send(ctx context.Context, route *Route, work func()) {
 		ticket, err := r.Admit(ctx, r.timeline.Now(), route)
 		if err == nil || r.rule.Load().DryRun {
 			work()
-			r.Done(ticket, r.timeline.Now(), admit.Success)
+			outcome := admit.Success
+			if errors.Is(ctx.Err(), context.Canceled) {
+				outcome = admit.Ignored
+			}
+			r.Done(ticket, r.timeline.Now(), outcome)
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()

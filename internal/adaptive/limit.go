@@ -68,6 +68,7 @@ type Limit struct {
 
 	latency                     time.Duration // of the last round, or more
 	heardAt, reachedAt, probeAt time.Duration
+	startedAt                   time.Duration
 	wary                        time.Duration // no limit is rushed before this
 }
 
@@ -119,12 +120,9 @@ func (l *Limit) Observe(now time.Duration, s Sample, inFlight int) {
 		l.watch(now, s, inFlight)
 		return
 	}
-	if l.phase == rushed && l.rush.failed(now-l.heardAt) {
-		l.lift()
-		l.wary = now + probeEvery
+	if !l.hear(now) {
 		return
 	}
-	l.heardAt = now
 	l.latency += max(time.Duration(s.took)-l.latency, 0) / recentCalls // rounds are too slow to show a rise
 	full := inFlight >= l.Value()
 	if full {
@@ -143,6 +141,24 @@ func (l *Limit) Observe(now time.Duration, s Sample, inFlight int) {
 	if l.round.add(s, inFlight, full); l.round.complete(now) {
 		l.review(now, l.round)
 	}
+}
+
+// Drain notes that a call which began at start has ended with no sample, and
+// reports whether it was ahead of a limit that stands. In a flood the clients of
+// all those calls give up, and their silence must not be taken for a hang.
+func (l *Limit) Drain(now, start time.Duration) bool {
+	return l.limit > 0 && !l.DryRun && start <= l.startedAt && l.hear(now)
+}
+
+// hear notes that a call has ended, and reports whether the limit still stands.
+func (l *Limit) hear(now time.Duration) bool {
+	if l.phase == rushed && l.rush.failed(now-l.heardAt) {
+		l.lift()
+		l.wary = now + probeEvery
+		return false
+	}
+	l.heardAt = now
+	return true
 }
 
 // watch gathers a run of slow calls, and sets a first limit if it lasts.
@@ -178,7 +194,7 @@ func (l *Limit) watch(now time.Duration, s Sample, inFlight int) {
 
 func (l *Limit) start(now time.Duration, limit float64, why string) {
 	r := l.round
-	l.latency, l.reachedAt = time.Duration(r.latency()), now
+	l.latency, l.reachedAt, l.startedAt = time.Duration(r.latency()), now, now
 	l.phase, l.limit = unproven, 0
 	l.reason = fmt.Sprintf(why, rounded(r.latency()), rounded(r.baseline()))
 	l.planProbe(now)
