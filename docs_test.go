@@ -17,7 +17,9 @@ import (
 var (
 	codeBlock = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```$")
 	codeSpan  = regexp.MustCompile("`[^`\n]*`")
-	link      = regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
+	link      = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
+	heading   = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInSlug = regexp.MustCompile(`[^\pL\pN _-]`)
 )
 
 // files returns the text of the repository's files with this extension, by path.
@@ -79,12 +81,27 @@ func vet(t *testing.T, code string) error {
 }
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
-	for page, text := range files(t, ".md") {
+	pages := files(t, ".md")
+	for page, text := range pages {
 		prose := codeSpan.ReplaceAllString(codeBlock.ReplaceAllString(text, ""), "")
 		for _, match := range link.FindAllStringSubmatch(prose, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), match[1])); err != nil {
+			target, anchor := page, match[2]
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(page), match[1])
+			}
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if anchor != "" && !slices.Contains(anchors(pages[target]), anchor) {
+				t.Errorf("%s: %s has no heading #%s", page, target, anchor)
 			}
 		}
 	}
+}
+
+// anchors names a page's headings as GitHub does.
+func anchors(text string) (slugs []string) {
+	for _, match := range heading.FindAllStringSubmatch(codeBlock.ReplaceAllString(text, ""), -1) {
+		slugs = append(slugs, strings.ReplaceAll(notInSlug.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return slugs
 }
