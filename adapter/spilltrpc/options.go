@@ -43,7 +43,7 @@ func newOptions(opts []Option) *options {
 	o := &options{
 		name:       func(_ context.Context, resource string) string { return resource },
 		classify:   Classify,
-		refuse:     func(context.Context, *spillway.Rejection) error { return nil },
+		refuse:     refuse,
 		repeatable: func(string) bool { return false },
 	}
 	for _, opt := range opts {
@@ -70,7 +70,14 @@ func WithClassifier(classify func(resource string, err error) spillway.Outcome) 
 // WithRefusal replaces the error with which a server answers a refused call. If
 // reply returns nil, the default is sent.
 func WithRefusal(reply func(context.Context, *spillway.Rejection) error) Option {
-	return func(o *options) { o.refuse = reply }
+	return func(o *options) {
+		o.refuse = func(ctx context.Context, refusal *spillway.Rejection) error {
+			if err := reply(ctx, refusal); err != nil {
+				return err
+			}
+			return refuse(ctx, refusal)
+		}
+	}
 }
 
 // WithRepeatable says which of a client's resources are idempotent, so that retry

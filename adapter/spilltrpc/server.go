@@ -40,10 +40,7 @@ func ServerFilter(g *spillway.Guard, opts ...Option) filter.ServerFilter {
 
 func (o *options) notAdmitted(ctx context.Context, err error) error {
 	if refusal, ok := errors.AsType[*spillway.Rejection](err); ok {
-		if err := o.refuse(ctx, refusal); err != nil {
-			return err
-		}
-		return refuse(ctx, refusal)
+		return o.refuse(ctx, refusal)
 	}
 	return errs.NewFrameError(errs.RetServerTimeout, "not handled: "+err.Error())
 }
