@@ -31,12 +31,17 @@ func embed(t *testing.T, title string) (*spillway.Guard, *tab) {
 	page := console.New(g, console.Config{Title: title, Token: token, Logger: quiet})
 	mux := http.NewServeMux()
 	mux.Handle("/admin/spillway/", page)
-	server := httptest.NewServer(mux)
+	return g, open(t, host(t, g, page, mux)+"/admin/spillway#token="+token)
+}
+
+// host serves h, which leads to g's page, until the test ends, and returns its URL.
+func host(t *testing.T, g *spillway.Guard, page *console.Console, h http.Handler) string {
+	server := httptest.NewServer(h)
 	t.Cleanup(func() {
 		_, _ = page.Close(), g.Close()
 		server.Close()
 	})
-	return g, open(t, server.URL+"/admin/spillway#token="+token)
+	return server.URL
 }
 
 func call(g *spillway.Guard, resource string, result error) {
@@ -80,12 +85,7 @@ func TestTokenNeedNotBeASCII(t *testing.T) {
 	g, err := spillway.New(spillway.Config{})
 	check(t, err)
 	page := console.New(g, console.Config{Token: secret, ProtectReads: true})
-	server := httptest.NewServer(page)
-	t.Cleanup(func() {
-		_, _ = page.Close(), g.Close()
-		server.Close()
-	})
-	b := open(t, server.URL+"/#token="+secret)
+	b := open(t, host(t, g, page, page)+"/#token="+secret)
 	b.sees("#connection", `Live`)
 	b.sees("#access", `Sign out`)
 }
@@ -94,7 +94,7 @@ func TestButtonsWaitUntilTheViewersRightsAreKnown(t *testing.T) {
 	g, err := spillway.New(spillway.Config{})
 	check(t, err)
 	page, answer := console.New(g, console.Config{Token: token}), make(chan struct{})
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	address := host(t, g, page, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/api/session" {
 			select {
 			case <-answer:
@@ -103,11 +103,7 @@ func TestButtonsWaitUntilTheViewersRightsAreKnown(t *testing.T) {
 		}
 		page.ServeHTTP(w, r)
 	}))
-	t.Cleanup(func() {
-		_, _ = page.Close(), g.Close()
-		server.Close()
-	})
-	b := open(t, server.URL+"/#token="+token)
+	b := open(t, address+"/#token="+token)
 	b.sees("#connection", `Live`)
 	b.sees("#access, #page", `^Connecting…$`)
 	close(answer)
