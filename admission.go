@@ -36,7 +36,7 @@ func (a *attempt) begin(ctx context.Context, now time.Duration) error {
 	}
 	a.entry = a.r.stats.Enter()
 	if a.r.drill.Load() != nil {
-		return a.undergo()
+		return a.applyDrill()
 	}
 	return nil
 }
@@ -226,8 +226,8 @@ func (a *attempt) askLimiters(limiters []limiterRule, taken *turns) error {
 		if a.skips(&l.site) {
 			continue
 		}
-		turn, err := l.live.Reserve(a.caller, a.now, a.weight, a.left())
-		if l.config.Scope.Shared() {
+		turn, err := l.live.Reserve(a.caller, a.now, a.weight, a.left(), l.dry)
+		if l.config.Scope.Shared() && !l.dry {
 			a.waited() // for a lease, perhaps
 		}
 		if err != nil {
@@ -276,6 +276,11 @@ func (a *attempt) takeSlot(b *bulkheadRule, slot *bulkhead.GuardedSlot) (err err
 	left, arrived, waited := a.left(), a.now, false
 	if b.dry {
 		left = 0
+	}
+	if b.dry && b.config.Scope.Shared() {
+		r, ctx := a.r, a.caller
+		*slot, err = b.live.AcquireDry(a.weight, func(err error) { _ = r.refused(ctx, r.timeline.Now(), err, &b.site) })
+		return a.refuse(err, &b.site)
 	}
 	if *slot, waited, err = b.live.Acquire(a.caller, a.weight, a.now, left); waited {
 		a.waited()

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// An Allowance is what one rate limit or quota leaves for a caller.
+// An Allowance is how much of one rate limit or quota a caller has left.
 type Allowance struct {
 	// Name is that of the quota, or else of the resource.
 	Name string
@@ -14,8 +14,8 @@ type Allowance struct {
 	// Limit is the calls admitted in each Per, for this key, caller or plan.
 	Limit float64
 	Per   time.Duration
-	// Remaining is how many calls would be admitted at once, and Refill how long it
-	// is until there are more. In a fleet they go by the store's latest answer.
+	// Remaining is how many calls would be admitted now, and Refill is the time until
+	// that number grows. In a fleet both are estimated from the store's latest answer.
 	Remaining int64
 	Refill    time.Duration
 }

@@ -41,6 +41,7 @@ type attempt struct {
 	stale       bool // it has waited since the breakers were asked
 	queued      bool // it has waited for a slot, or will, under WithWait
 	waitsOn     bool // it was refused, and will try again
+	wouldShed   bool // the shedder refused it on arrival, in a dry run
 	wouldRefuse bool // a dry rule has refused, so the later dry rules would not have been asked
 }
 

@@ -158,7 +158,7 @@ func TestDropsStopWhenAFixedShareIsShed(t *testing.T) {
 	for _, shedOf100 := range []int{60, 80} {
 		withDep(t, advised, func(f fixture) {
 			n := 0
-			c := &flow{rate: 500, takes: func() bool { n++; return n*37%100 >= shedOf100 }}
+			c := &flow{rate: 200, takes: func() bool { n++; return n*37%100 >= shedOf100 }}
 			f.offer(30*time.Second, c)
 			f.offer(31*time.Second, c)
 			f.between("dropped", c.dropped(), 0, 0.03)

@@ -18,13 +18,15 @@ import (
 // Each fetch is one call to the resource, under all its other rules. Keep one
 // Loader for each kind of lookup. It is safe for concurrent use.
 //
-// Whatever the rules, a fetch runs on a goroutine of its own, and a caller leaves
-// as soon as its context ends. Callers may get the same value, and must not
-// change it. A key must hold all that its value depends on, such as the user it
-// is for: a shared fetch has only its first caller's context values, and counts
-// against that caller's per-key limits. Caller lists apply to every call.
+// A fetch always runs on its own goroutine, and a caller returns as soon as its
+// context ends. Several callers may get the same value, so they must not change it.
 //
-// The request cache works under a context from [batch.WithScope].
+// A key must include everything that its value depends on, such as the user it is
+// for. A shared fetch sees only its first caller's context values, and counts
+// against that caller's per-key limits. The callers rule is checked for every
+// caller.
+//
+// The request cache needs a context from [batch.WithScope].
 type Loader[K comparable, V any] struct {
 	r         *Resource
 	oneKey    bool
@@ -105,8 +107,9 @@ type answerError struct{ err error }
 func (e *answerError) Error() string { return e.err.Error() }
 func (e *answerError) Unwrap() error { return Expected(e.err) }
 
-// Get returns key's value. A panic in the fetch is raised again here, as an
-// error that holds the value and the stack. If every caller has left, it is an [Event].
+// Get returns key's value. If the fetch panics, Get panics with an error that holds
+// the value and the stack. If every caller has already returned, the panic is
+// reported as an [Event].
 func (l *Loader[K, V]) Get(ctx context.Context, key K) (V, error) {
 	value, _, err := l.Lookup(ctx, key)
 	return value, err
@@ -143,8 +146,9 @@ func (r *Resource) checkCaller(ctx context.Context) error {
 	return nil
 }
 
-// Forget is for after a write to key. It drops the value that ctx's request has
-// cached and the last good one, and keeps later calls out of a fetch in flight.
+// Forget drops key from the request cache of ctx and from the last good values, and
+// stops later calls from joining a fetch that is in flight. Call it after a write to
+// key.
 func (l *Loader[K, V]) Forget(ctx context.Context, key K) {
 	l.collapser.Forget(key)
 	l.lastGood.Forget(key)

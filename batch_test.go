@@ -189,7 +189,7 @@ func ExampleLoader() {
 
 	var outage error
 	rates := spillway.NewLoader(guard.Resource("rates"), func(context.Context, string) (float64, error) {
-		return 1.08, outage
+		return 1.08, outage // outage is nil until the provider fails
 	})
 	fmt.Println(rates.Lookup(context.Background(), "EUR"))
 	outage = errors.New("connection refused")

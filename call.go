@@ -11,14 +11,14 @@ import (
 	"github.com/spillway/spillway/internal/stats"
 )
 
-// Do runs work under r's rules, on the caller's goroutine, and returns its error,
-// or a [*Rejection] if a rule refused it. If ctx has already ended, Do returns
-// its error and counts nothing.
+// Do runs work under r's rules, on the caller's goroutine, and returns its error, or
+// a [*Rejection] if a rule refused it. If ctx has already ended, Do returns its
+// error and counts nothing.
 //
-// A timeout is a deadline on work's context, so Do cannot return before work
-// does; [Go] can. An error returned after the timeout matches [ErrTimeout]. A
-// success that late is returned, but counts as a failure. A panic counts as a
-// failure and goes on to the caller.
+// A timeout is a deadline on work's context, so Do cannot return before work does;
+// use [Go] for work that ignores its context. An error returned after the timeout
+// matches [ErrTimeout]. If work succeeds after the timeout, Do returns nil but
+// counts a failure. A panic counts as a failure, and is not recovered.
 func (r *Resource) Do(ctx context.Context, work func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -31,10 +31,10 @@ func Call[T any](ctx context.Context, r *Resource, work func(context.Context) (T
 	return CallOr(ctx, r, work, nil)
 }
 
-// CallOr is [Call] with a fallback, which runs at most once, with the caller's
-// context and the cause, if the call is refused or its last attempt fails. It
-// does not run for an [Expected] error or a caller that has cancelled. If it fails
-// too, the error matches both. The work's failure is counted either way.
+// CallOr is [Call] with a fallback. The fallback runs once if the call is refused or
+// its last attempt fails, and gets the caller's context and that error. It does not
+// run for an [Expected] error, or if the caller has cancelled. If the fallback fails
+// too, the error matches both errors. The work's failure is counted either way.
 func CallOr[T any](ctx context.Context, r *Resource, work func(context.Context) (T, error),
 	fallback func(context.Context, error) (T, error),
 ) (T, error) {
@@ -127,7 +127,7 @@ func orElse[T any](ctx context.Context, r *Resource, value T, res result,
 		}
 		r.count(stats.FallbacksRefused)
 		if !limit.dry {
-			return value, fmt.Errorf("%w; no fallback, as too many are running (%s)", res.err, limit.place)
+			return value, fmt.Errorf("%w; the fallback did not run, as too many are running (%s)", res.err, limit.place)
 		}
 	}
 	r.count(stats.Fallbacks)

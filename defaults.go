@@ -13,13 +13,13 @@ import (
 // defaultsKey stands where an entry's name would, for rules from SetDefaults.
 const defaultsKey = "(defaults)"
 
-// SetDefaults gives r rules of its own, for a library that knows what its calls
-// need but does not own the rule file. They layer above the patterns and below the
-// entry with r's exact name, outlast reloads, and are no part of [Guard.Rules].
-// Each call replaces the last.
+// SetDefaults gives r default rules, for a library that knows what its calls need
+// but does not own the rule file. They take precedence over patterns, and an entry
+// with r's exact name takes precedence over them. They survive reloads, and do not
+// appear in [Guard.Rules]. Each call replaces the previous defaults.
 func (r *Resource) SetDefaults(rules ResourceRules) error {
 	if r.name != r.matchAs || r.name == overflowName {
-		return fmt.Errorf("%s is shared, so it takes no defaults; raise Config.MaxResources", r.name)
+		return fmt.Errorf("cannot set defaults on %q, which is shared by the names over the limit; raise Config.MaxResources", r.name)
 	}
 	if slices.ContainsFunc(rules.RateLimit, func(l ratelimit.Config) bool { return l.Related != "" }) {
 		return errors.New("a rate limit with a related resource belongs in the Guard's rules, not in defaults")
@@ -39,9 +39,10 @@ func (r *Resource) SetDefaults(rules ResourceRules) error {
 	return nil
 }
 
-// SetOverloadDefaults is [Resource.SetDefaults] for inbound calls. It takes three
-// things from config: Pressure, and MaxConcurrent with MaxWait, each used while
-// [Rules.Overload] has none; and Exempt, which adds to that list.
+// SetOverloadDefaults is like [Resource.SetDefaults] for [Rules.Overload]. It uses
+// only these fields of config: Pressure, unless the rules set it; MaxConcurrent and
+// MaxWait, unless the rules set MaxConcurrent; and Exempt, which is added to the
+// rules' list.
 func (g *Guard) SetOverloadDefaults(config overload.Config) error {
 	if err := (Rules{Overload: &config}).Validate(); err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 const MaxDrill = time.Hour
 
 // ErrDrill is the error of an attempt that a [DrillFail] override has failed. It
-// is a failure like any other, and no refusal.
+// counts as an ordinary failure, and does not match [ErrRejected].
 var ErrDrill = errors.New("failed on purpose by a drill")
 
 // IsDrill reports whether a begins a drill.
@@ -26,11 +26,11 @@ func (o Override) validateDrill(now time.Time) error {
 	case strings.TrimSpace(o.Reason) == "":
 		return errors.New("a drill needs a reason")
 	case o.Until.IsZero() || o.Until.Sub(now) > MaxDrill:
-		return errors.New("a drill must expire, within an hour")
+		return errors.New("a drill must expire within an hour; give it a duration of 1h or less")
 	case !(o.Share > 0 && o.Share <= 1):
-		return fmt.Errorf("the share of calls is %v: want more than 0, and at most 1", o.Share)
+		return fmt.Errorf("a drill's share of calls must be more than 0 and at most 1, not %v", o.Share)
 	case o.Action == DrillDelay && o.Delay <= 0:
-		return fmt.Errorf("the delay is %v: want more than 0", o.Delay)
+		return fmt.Errorf("a drill's delay must be more than 0, not %v", o.Delay)
 	case o.Action == DrillFail && o.Delay != 0:
 		return fmt.Errorf("%s takes no delay", o.Action)
 	}
@@ -78,9 +78,9 @@ type drilled struct{ result }
 
 func (d *drilled) Error() string { return d.err.Error() }
 
-// undergo stands in for the start of an admitted attempt's work. If it returns an
-// error, the attempt has ended and the work must not run.
-func (a *attempt) undergo() error {
+// applyDrill delays or fails an admitted attempt. If it returns an error, the
+// attempt has ended and the work must not run.
+func (a *attempt) applyDrill() error {
 	r, d := a.r, a.r.drill.Load()
 	if d == nil || a.plan.dry || a.plan.disabled || rand.Float64() >= d.Share {
 		return nil

@@ -128,10 +128,10 @@ func TestBadDrillsAreRefused(t *testing.T) {
 			"needs a reason": func(o *spillway.Override) { o.Reason = " " },
 			"must expire":    func(o *spillway.Override) { o.Until = time.Time{} },
 			"within an hour": func(o *spillway.Override) { o.Until = o.Until.Add(time.Second) },
-			"is 0:":          func(o *spillway.Override) { o.Share = 0 },
-			"is 50:":         func(o *spillway.Override) { o.Share = 50 },
-			"is NaN:":        func(o *spillway.Override) { o.Share = math.NaN() },
-			"delay is 0s":    func(o *spillway.Override) { o.Action = spillway.DrillDelay },
+			"1, not 0":       func(o *spillway.Override) { o.Share = 0 },
+			"not 50":         func(o *spillway.Override) { o.Share = 50 },
+			"not NaN":        func(o *spillway.Override) { o.Share = math.NaN() },
+			"not 0s":         func(o *spillway.Override) { o.Action = spillway.DrillDelay },
 			"takes no delay": func(o *spillway.Override) { o.Delay = time.Second },
 			"takes no share": func(o *spillway.Override) { o.Action = spillway.ForceOpen },
 		} {
@@ -141,5 +141,14 @@ func TestBadDrillsAreRefused(t *testing.T) {
 				t.Errorf("%+v gave %v, want %q", o, err, want)
 			}
 		}
+	})
+}
+
+func TestEndingWhatIsNotInForceIsNoEvent(t *testing.T) {
+	withDep(t, "", func(f fixture) {
+		for _, action := range []spillway.Action{spillway.EndDrill, spillway.Release} {
+			f.is(f.g.Override("dep", spillway.Override{Action: action}), nil)
+		}
+		equal(t, "events", len(f.g.Snapshot().Events), 0)
 	})
 }

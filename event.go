@@ -20,15 +20,15 @@ type EventKind string
 const (
 	EventBreaker        EventKind = "breaker"         // a breaker changed state
 	EventOverload       EventKind = "overload"        // the shedder changed state
-	EventReplica        EventKind = "replica"         // a replica was ejected, or let back
+	EventReplica        EventKind = "replica"         // a replica was ejected, or is back in use
 	EventOverride       EventKind = "override"        // an override was made, or expired
-	EventRulesApplied   EventKind = "rules_applied"   // other rules are in force, or a bad source is good again
-	EventRulesRejected  EventKind = "rules_rejected"  // the source is bad; the last good rules stay
+	EventRulesApplied   EventKind = "rules_applied"   // new rules are in force, or the source has recovered
+	EventRulesRejected  EventKind = "rules_rejected"  // the source is invalid or unreachable; the last good rules stay
 	EventPanic          EventKind = "panic"           // code panicked where no caller could be told
 	EventOverflow       EventKind = "overflow"        // the table of resources, or a rate limit's table of keys, is full
-	EventTrouble        EventKind = "trouble"         // a resource's [Trouble] began or ended, or those of many
+	EventTrouble        EventKind = "trouble"         // a [Trouble] began or ended, for one resource or for many
 	EventDrill          EventKind = "drill"           // a drill began or ended
-	EventIncident       EventKind = "incident"        // an incident's record was first written, or can be again
+	EventIncident       EventKind = "incident"        // an incident record was started, or writing has recovered
 	EventIncidentFailed EventKind = "incident_failed" // a record cannot be written, as on a full disk
 )
 
@@ -45,26 +45,27 @@ type Event struct {
 	DryRun   bool   `json:"dry_run,omitempty"`
 	// Message says what happened, in words.
 	Message string `json:"message"`
-	// Repeats is, in a [Snapshot], how many earlier failed rounds of probes this one
-	// stands for. The first of them ended at Since. Listeners hear each by itself.
+	// Repeats is set only in a [Snapshot], which merges a breaker's failed rounds of
+	// probes into one event. It counts the earlier rounds, the first of which ended at
+	// Since. Listeners get each round separately.
 	Repeats int       `json:"repeats,omitempty"`
 	Since   time.Time `json:"since,omitzero"`
-	// These are set for their kinds, and carry the figures
-	// behind the change. Listeners share them and must not modify them.
+	// Each of these is set for its own kind of event, and holds the details. Listeners
+	// share them and must not modify them.
 	Breaker  *breaker.Transition `json:"breaker,omitempty"`
 	Overload *overload.Change    `json:"overload,omitempty"`
 	Override *Override           `json:"override,omitempty"`
 	Drill    *Override           `json:"drill,omitempty"`
 	Replica  *replica.Status     `json:"replica,omitempty"`
-	// Trouble is nil in an event that sums up many.
+	// Trouble is nil in a summary of many resources.
 	Trouble *Trouble `json:"trouble,omitempty"`
 	// Incident is the record's ID.
 	Incident string `json:"incident,omitempty"`
 }
 
-// Subscribe calls listener with each later event, in order, on a goroutine of
-// its own. The listener may use g, block or panic without harm to any call. No
-// delivery begins after unsubscribe has returned.
+// Subscribe calls listener with each later event, in order, on a separate goroutine.
+// The listener may use g, block or panic without affecting any call. No delivery
+// begins after unsubscribe has returned.
 func (g *Guard) Subscribe(listener func(Event)) (unsubscribe func()) {
 	return g.events.feed.Subscribe(func(e Event, _ int) { listener(e) })
 }

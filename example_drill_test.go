@@ -11,19 +11,19 @@ import (
 
 // A drill shows that the fallback works, before an outage does.
 func ExampleGuard_Override_drill() {
-	g, err := spillway.New(spillway.Config{})
+	guard, err := spillway.New(spillway.Config{})
 	if err != nil {
 		log.Panic(err)
 	}
-	defer g.Close()
+	defer guard.Close()
 
-	err = g.Override("payments", spillway.Override{
+	err = guard.Override("payments", spillway.Override{
 		Action: spillway.DrillFail, Share: 1, Reason: "game day", Until: time.Now().Add(5 * time.Minute),
 	})
 	if err != nil {
 		log.Panic(err)
 	}
-	fmt.Println(spillway.CallOr(context.Background(), g.Resource("payments"),
+	fmt.Println(spillway.CallOr(context.Background(), guard.Resource("payments"),
 		func(context.Context) (string, error) { return "paid", nil },
 		func(_ context.Context, cause error) (string, error) { return "queued: " + cause.Error(), nil }))
 	// Output: queued: failed on purpose by a drill <nil>

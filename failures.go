@@ -16,17 +16,19 @@ import (
 // errorsLast is how long after its last failure a closed resource shows its errors.
 const errorsLast = 5 * time.Minute
 
-// An ErrorSummary says how a resource's latest failures failed. The shares are
-// of those failures, from 0 to 1, and are estimates.
+// An ErrorSummary describes the errors of a resource's recent failures. The shares
+// are estimates, from 0 to 1.
 type ErrorSummary struct {
-	// Commonest is the first line of the commonest error, shortened, and without
+	// Commonest is the first line of the most common error, shortened, and without
 	// the passwords and queries of URLs.
 	Commonest string `json:"commonest"`
-	// Share is that of the errors that differ from it only in numbers and quoted text.
+	// Share is the share of failures with that error, ignoring numbers and quoted
+	// text.
 	Share float64 `json:"share"`
-	// TimeoutShare is that of timeouts: a rule's, the caller's or the network's.
+	// TimeoutShare is the share that were timeouts, whether set by a rule, the caller
+	// or the network.
 	TimeoutShare float64 `json:"timeout_share,omitempty"`
-	// Last is when the latest was seen.
+	// Last is the time of the latest failure.
 	Last time.Time `json:"last"`
 }
 
@@ -40,8 +42,8 @@ type health struct {
 	timeouts    trouble.Top             // of the two texts timeoutText and ""
 	keys        map[string]*trouble.Top // by name; kept only for incident records
 	lastFailure time.Duration
-	spells      [2]spell
-	observed    time.Duration // when the spells were last brought up to date
+	episodes    [2]episode
+	observed    time.Duration // when the episodes were last brought up to date
 }
 
 const timeoutText = "timed out"
@@ -51,7 +53,7 @@ func (r *Resource) needHealth() *health {
 		return h
 	}
 	h := new(health)
-	h.spells[1].Limits = true
+	h.episodes[1].Limits = true
 	r.health.CompareAndSwap(nil, h)
 	return r.health.Load()
 }

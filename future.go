@@ -27,14 +27,14 @@ func (f *Future[T]) resolve(value T, err error) {
 	close(f.done)
 }
 
-// Go is [Call] on a goroutine of its own. The Future has its result as soon as the
-// timeout expires or ctx ends, even if work ignores its context. Such work keeps
-// its bulkhead slot until it returns, so that a bulkhead bounds what is really
-// running, and shows meanwhile in [ResourceSnapshot.Abandoned]. Its late result is
+// Go is [Call] on a new goroutine. The Future has its result as soon as the timeout
+// expires or ctx ends, even if work ignores its context. Such work keeps its
+// bulkhead slot until it returns, so that a bulkhead bounds what is really running.
+// Until then it is counted in [ResourceSnapshot.Abandoned]. Its late result is
 // dropped.
 //
-// A panic in work is a failure whose error is a [*PanicError]. It is also an
-// [Event], since the caller may have left.
+// A panic in work is a failure whose error is a [*PanicError]. It is also reported
+// as an [Event], since the caller may no longer be waiting.
 func Go[T any](ctx context.Context, r *Resource, work func(context.Context) (T, error)) *Future[T] {
 	return GoOr(ctx, r, work, nil)
 }

@@ -15,40 +15,44 @@ import (
 	"github.com/spillway/spillway/ratelimit"
 )
 
-// Config is what a Guard is made from. The zero value is useful: overload
-// protection is on, and nothing else is limited.
+// Config configures a Guard. With the zero value, overload protection is on and
+// nothing else is limited.
 type Config struct {
 	// Rules are the first rules in force.
 	Rules Rules
-	// Source, if set, gives the rules in place of Rules, and is watched until Close.
+	// Source, if set, supplies the rules instead of Rules, and is watched for changes
+	// until Close. See package rulefile.
 	Source Source
-	// Classify says how an error from a resource's work counts. It is not asked
-	// about nil, [Expected] errors, timeouts or a caller that gave up. Success and
-	// Ignored mean no retry and no fallback. By default each error is a Failure.
+	// Classify says how an error from a resource's work counts. It is not called for
+	// nil, for [Expected] errors, for timeouts, or if the caller cancelled. Success
+	// and Ignored mean no retry and no fallback. By default every error is a Failure.
 	Classify func(resource string, err error) Outcome
-	// Fleet keeps the rate limits that are not local, and such bulkheads too if it is
-	// a bulkhead.Fleet; see package spillredis. Without it they apply to each process.
+	// Fleet shares rate limits with scope fleet or global between processes, and
+	// bulkheads too if it is a bulkhead.Fleet. spillredis.Join sets it. By default
+	// each process applies the whole limit by itself.
 	Fleet ratelimit.Fleet
 
-	// OnRefusal, if set, hears of each refusal, with the call's context. DryRun
-	// reports that the call went ahead all the same.
+	// OnRefusal, if set, is called for each refusal, with the call's context. If
+	// dryRun is true, the call ran anyway. It is called in the path of the call, and
+	// must be quick. The exception is a dry run of a fleet's bulkhead, which reports
+	// from another goroutine once the store has answered.
 	OnRefusal func(ctx context.Context, refusal *Rejection, dryRun bool)
-	// OnAttempt, if set, hears of each attempt that ran, with the call's context.
-	// Both hooks run in the path of the call, and must be quick.
+	// OnAttempt, if set, is called after each attempt that ran, with the call's
+	// context. It is called in the path of the call, and must be quick.
 	OnAttempt func(ctx context.Context, attempt Attempt)
 
 	// MaxResources caps the names given to [Guard.Resource]. The default is 20,000.
 	MaxResources int
 	// MaxDynamic caps the names given to [Guard.Dynamic]. The default is 2,000.
 	MaxDynamic int
-	// IncidentDir, if set, is where an [Incident] is recorded whenever a resource is
-	// in [Trouble]. It is made if need be. The oldest records make way at 64 MiB or
-	// 500 files.
+	// IncidentDir, if set, is the directory in which an [Incident] is recorded
+	// whenever a resource is in [Trouble]. It is created if it is missing. The oldest
+	// records are deleted at 64 MiB or 500 files. By default nothing is recorded.
 	IncidentDir string
 	// Logger gets every [Event]. The default is [slog.Default].
 	Logger *slog.Logger
-	// Clock replaces the system clock, which switches off the adaptive shedder and
-	// the reports of trouble. Tests can use [testing/synctest] instead.
+	// Clock, if set, replaces the system clock. Setting it switches off the adaptive
+	// shedder and [Trouble] reports, so in tests prefer [testing/synctest].
 	Clock Clock
 }
 
@@ -58,8 +62,8 @@ type Attempt struct {
 	Start    time.Time
 	Duration time.Duration
 	Outcome  Outcome
-	Weight   int
-	Inbound  bool
+	Weight   int  // see [Weight]
+	Inbound  bool // see [Inbound]
 }
 
 // A Guard holds a service's resources and the rules that protect them. It is
@@ -90,8 +94,8 @@ type Guard struct {
 	generation       atomic.Uint64
 }
 
-// New returns a Guard with config's rules in force. Invalid rules are an error,
-// of type [RuleErrors], so that a bad rollout stops here.
+// New returns a Guard with config's rules in force. If they are invalid it returns
+// [RuleErrors], so that a bad rollout fails at startup.
 func New(config Config) (*Guard, error) {
 	if config.MaxResources < 0 || config.MaxDynamic < 0 {
 		return nil, errors.New("spillway: Config.MaxResources and Config.MaxDynamic must not be negative")
@@ -179,9 +183,9 @@ func (g *Guard) Rules() Rules {
 // [Guard.Rules].
 func (g *Guard) Generation() uint64 { return g.generation.Load() }
 
-// Close stops g's goroutines and sends away the calls that are waiting. Calls
-// made afterwards still follow the rules, but are refused where they would have
-// waited. Closing twice is harmless.
+// Close stops g's goroutines and refuses the calls that are waiting. Later calls
+// still follow the rules, but are refused where they would have waited. Closing
+// twice is harmless.
 func (g *Guard) Close() error {
 	g.end()
 	g.watching.Wait()

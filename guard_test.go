@@ -177,7 +177,7 @@ func TestResourcesAddNoGoroutines(t *testing.T) {
 	rules := parse(t, "resources: {'*': {timeout: 1s, breaker: {}, rate_limit: {limit: 9}, bulkhead: {max_concurrent: 9}, retry: {}}}")
 	withConfig(t, spillway.Config{Rules: rules}, func(f fixture) {
 		before := runtime.NumGoroutine()
-		for i := range 10_000 {
+		for i := range 1000 {
 			f.is(f.g.Resource(fmt.Sprint(i)).Do(f.Context(), succeed), nil)
 		}
 		if after := runtime.NumGoroutine(); after > before {

@@ -15,20 +15,22 @@ import (
 // incidentVersion is that of the format. Adding a field does not change it.
 const incidentVersion = 1
 
-// An Incident is the record of a time of trouble, as kept in [Config.IncidentDir].
-// On disk it is this struct in JSON.
+// An Incident is the record of a period of [Trouble], as kept in
+// [Config.IncidentDir]. On disk it is this struct in JSON.
 type Incident struct {
 	Version int             `json:"version"`
 	Summary IncidentSummary `json:"summary"`
-	// Onset and Latest are the state at the first writing, and at the last in which
-	// the trouble lasted. They hold only the resources of History, and no events.
+	// Onset is the state when the record was first written, and Latest the last state
+	// saved while the trouble lasted. They hold only the resources in History, and no
+	// events.
 	Onset  IncidentState `json:"onset"`
 	Latest IncidentState `json:"latest"`
 	// History begins five minutes before the onset. It has the resources in trouble,
 	// and the busiest others. In a long incident the later steps are merged.
 	History map[string][]Point `json:"history"`
 	Events  []Event            `json:"events"`
-	// Readings has one for each writing, thinned out in a long incident.
+	// Readings has one entry for each time the record was written. In a long incident
+	// some are dropped.
 	Readings []Reading `json:"readings"`
 }
 
@@ -39,7 +41,7 @@ type IncidentSummary struct {
 	Host    string    `json:"host"`
 	PID     int       `json:"pid"`
 	Started time.Time `json:"started"`
-	// Written is when the record was last renewed.
+	// Written is when the record was last updated.
 	Written time.Time `json:"written"`
 	// End is empty while the trouble lasts, and stays so if the process is killed.
 	End IncidentEnd `json:"end,omitempty"`
@@ -48,10 +50,10 @@ type IncidentSummary struct {
 	More     int       `json:"more,omitempty"`
 }
 
-// An IncidentEnd says why a record is no longer renewed.
+// An IncidentEnd says why a record is no longer updated.
 type IncidentEnd string
 
-// The ways to end.
+// The reasons why a record ends.
 const (
 	IncidentRecovered IncidentEnd = "recovered" // no resource is in trouble any more
 	IncidentContinued IncidentEnd = "continued" // new trouble began the next record
@@ -65,11 +67,12 @@ type IncidentState struct {
 	Rules string `json:"rules"`
 	// Keys has, by resource, the keys and callers with most of its failures and refusals.
 	Keys map[string][]KeyShare `json:"keys,omitempty"`
-	// Goroutines is a goroutine profile as text, commonest stack first, cut at 256 KiB.
+	// Goroutines is a goroutine profile as text, most common stack first, cut at 256 KiB.
 	Goroutines string `json:"goroutines,omitempty"`
 }
 
-// A KeyShare is the least share of a resource's bad calls that one key has, from 0 to 1.
+// A KeyShare is one key's share of a resource's failures and refusals, from 0 to 1.
+// The true share may be higher.
 type KeyShare struct {
 	// Key is like "tenant=acme", or "caller=checkout".
 	Key   string  `json:"key"`
@@ -83,14 +86,14 @@ type Reading struct {
 	System     sysload.Stats `json:"system"`
 }
 
-// IncidentStatus says how the keeping of records goes.
+// IncidentStatus says whether incident records are being written.
 type IncidentStatus struct {
-	// Current is the ID of the record that is being renewed, if one is.
+	// Current is the ID of the record that is being updated, if any.
 	Current string `json:"current,omitempty"`
-	// Begun counts the incidents, and FailedWrites the writings that failed.
+	// Begun counts the incidents, and FailedWrites the writes that failed.
 	Begun        uint64 `json:"begun"`
 	FailedWrites uint64 `json:"failed_writes,omitempty"`
-	// Error is that of the last writing, if it failed.
+	// Error says why the last write failed, if it did.
 	Error string `json:"error,omitempty"`
 }
 
@@ -135,6 +138,9 @@ func readRecord(dir, id string, summary *IncidentSummary, whole *Incident) error
 	if err = readSummary(decoder(), summary); err == nil && whole != nil {
 		err = decoder().Decode(whole)
 	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("it is empty or cut short")
+	}
 	if err != nil {
 		return fmt.Errorf("%s cannot be read as an incident record: %w", f.Name(), err)
 	}
@@ -163,7 +169,7 @@ func readSummary(d *json.Decoder, summary *IncidentSummary) error {
 	case err != nil:
 		return err
 	case version > incidentVersion:
-		return fmt.Errorf("it has version %d, and this release knows only version %d", version, incidentVersion)
+		return fmt.Errorf("it has version %d, and this release reads only version %d; use a newer release", version, incidentVersion)
 	case version < 1 || text == nil:
 		return errors.New("it lacks a version or a summary")
 	}

@@ -58,7 +58,7 @@ func TestRecordIsWrittenAtTheOnsetAndRenewed(t *testing.T) {
 		record := f.incidents()[0]
 		successes, failures := sumHistory(record.History["dep"])
 		equal(t, "history", [2]uint64{successes, failures}, [2]uint64{2400, 20})
-		equal(t, "trouble", record.Summary.Troubles[0].String(), "failing: 20 of 20 calls failed; commonest error: down")
+		equal(t, "trouble", record.Summary.Troubles[0].String(), "failing: 20 of 20 calls failed; most common error: down")
 		equal(t, "end", record.Summary.End, "")
 		equal(t, "heaviest key", record.Onset.Keys["dep"][0], spillway.KeyShare{Key: "tenant=acme", Share: 0.75})
 		equal(t, "a busy bystander", record.Onset.Snapshot.Resources[0].Name, "database")

@@ -116,11 +116,11 @@ func (m *monitor) announce(now time.Duration, f finding) {
 	rest := &m.ended
 	if f.Ended.IsZero() {
 		rest = &m.began
-		if f.spell.announced = m.spent-now <= (troubleBurst-1)*troubleEvery; f.spell.announced {
+		if f.episode.announced = m.spent-now <= (troubleBurst-1)*troubleEvery; f.episode.announced {
 			m.spent = max(m.spent, now) + troubleEvery
 		}
 	}
-	if f.spell.announced {
+	if f.episode.announced {
 		m.guard.publish(Event{Kind: EventTrouble, Resource: f.Resource, Message: f.String(), Trouble: &f.Trouble})
 	} else if rest.count++; len(rest.names) < summaryNames {
 		rest.names = append(rest.names, fmt.Sprintf("%.80q", f.Resource))

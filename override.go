@@ -17,7 +17,7 @@ type Action string
 // The actions. The first two work whether or not the resource has a breaker.
 const (
 	ForceOpen   Action = "force_open"   // refuse every call
-	ForceClosed Action = "force_closed" // pass over the breakers and the throttle; other rules still apply
+	ForceClosed Action = "force_closed" // skip the breakers and the throttle; other rules still apply
 	Release     Action = "release"      // end a ForceOpen or ForceClosed, and any drill
 	Reset       Action = "reset"        // Release, close the breakers, and forget the failures seen
 )
@@ -32,17 +32,18 @@ const (
 	EndDrill   Action = "end_drill"   // end the drill, and leave a forced state alone
 )
 
-// An Override is an operator's decision about a resource. It is no part of the
-// rules: it outlasts a reload, but not the process. A dry run applies to it too.
+// An Override is an operator's decision about one resource; see [Guard.Override]. It
+// is separate from the rules: it survives a reload, but not a restart. If the
+// resource is in a dry run, the override refuses and delays nothing.
 type Override struct {
 	Action Action `json:"action"`
 	// Until is when a forced state or a drill ends. Zero means when it is released.
 	Until time.Time `json:"until,omitzero"`
 	// Reason is a note for other operators, of at most 1,024 bytes.
 	Reason string `json:"reason,omitempty"`
-	// Share is that of the attempts that a drill affects: over 0, and at most 1.
+	// Share is the share of attempts that a drill affects: more than 0, and at most 1.
 	Share float64 `json:"share,omitempty"`
-	// Delay is how long a DrillDelay holds each of them.
+	// Delay is how long a DrillDelay delays each affected attempt.
 	Delay time.Duration `json:"delay_ns,omitempty"`
 }
 
@@ -64,7 +65,7 @@ func (o Override) String() string {
 	return text
 }
 
-// Validate says why o could not be applied at now, if so.
+// Validate returns an error if o could not be applied at the time now.
 func (o Override) Validate(now time.Time) error {
 	lasts := o.Action == ForceOpen || o.Action == ForceClosed || o.Action.IsDrill()
 	switch {
@@ -89,9 +90,10 @@ type override struct {
 	until time.Duration
 }
 
-// Override applies o to the named resource, which need not have been used yet.
-// A pattern is an error. If a name that has not been used holds a star, write
-// that as \*, as in a rule file.
+// Override applies o to the named resource, which need not have been used yet. A
+// pattern is an error. If the name of an unused resource contains a star, write it
+// as \*, as in a rule file. Ending a drill or a forced state that is not in force
+// does nothing.
 func (g *Guard) Override(resource string, o Override) error {
 	wall := g.wallTime()
 	if err := o.Validate(wall); err != nil {
@@ -106,7 +108,7 @@ func (g *Guard) Override(resource string, o Override) error {
 	}
 	r := g.Dynamic(resource)
 	if r.name != resource {
-		return fmt.Errorf("there is no resource %.80q, and no room for it", resource)
+		return fmt.Errorf("there is no resource %.80q, and it cannot be created: the name is over 512 bytes, or Config.MaxDynamic is reached", resource)
 	}
 	g.mu.Lock() // so that the last event is the override that stands
 	defer g.mu.Unlock()
@@ -125,6 +127,9 @@ func (g *Guard) Override(resource string, o Override) error {
 		if now := g.timeline.Now(); !o.Until.IsZero() && left < admit.Forever-now {
 			next.until = now + left
 		}
+	}
+	if was := r.overridden(g.timeline.Now()); was == nil && o.Action == Release {
+		return nil
 	}
 	r.override.Store(next)
 	g.publish(Event{Kind: EventOverride, Resource: r.name, Message: o.String(), Override: &o})

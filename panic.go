@@ -8,9 +8,10 @@ import (
 	"github.com/spillway/spillway/internal/async"
 )
 
-// A PanicError is the error of work that panicked on a goroutine of ours.
+// A PanicError is the error of work that panicked on a goroutine that this package
+// started, as for [Go].
 type PanicError struct {
-	// Value is what was given to panic, and Stack where.
+	// Value is the value passed to panic, and Stack the stack trace at that point.
 	Value any
 	Stack []byte
 }

@@ -15,22 +15,22 @@ type Option struct {
 	weight                           int
 }
 
-// Inbound marks work that this service does for others. It passes the overload
-// shedder and is never repeated. On an exempt resource it skips every rule, and is
-// not counted.
+// Inbound marks a call as a request that this service is serving. Such a call goes
+// through the overload shedder, and is never retried or hedged. On an exempt
+// resource it skips every rule, and is not counted.
 func Inbound() Option { return Option{inbound: true} }
 
 // Weight makes the call count n times against rate and concurrency limits. A
 // weight below 1 is 1.
 func Weight(n int) Option { return Option{weight: max(n, 1)} }
 
-// Streaming marks a call whose reply may last long, so that its timeout and
-// deadline apply only until [Permit.Answered]. They still end its context, but do
-// not show as that context's Deadline.
+// Streaming marks a call whose reply may last long. Its timeout and deadline apply
+// only until [Permit.Answered]. Until then they cancel its context, but the
+// context's Deadline method does not report them.
 func Streaming() Option { return Option{streaming: true} }
 
 // FailWhenFull makes a bulkhead's refusal of the call count as a failure for the
-// breakers, as in Hystrix. Otherwise no refusal does.
+// breakers, as in Hystrix. By default breakers ignore refusals.
 func FailWhenFull() Option { return Option{failWhenFull: true} }
 
 func (o *Option) merge(other Option) {
@@ -61,8 +61,8 @@ var helds = sync.Pool{New: func() any { return new(held) }}
 
 // Enter is the two-step form of [Resource.Do], for work that does not fit in a
 // function. It admits one attempt, which is never repeated, or returns a
-// [*Rejection] or ctx's error. In a drill it may also wait, or return [ErrDrill]
-// or a timeout, which it has counted.
+// [*Rejection] or ctx's error. During a drill it may also wait, or return [ErrDrill]
+// or a timeout; these are already counted as failures.
 func (r *Resource) Enter(ctx context.Context, options ...Option) (Permit, error) {
 	if err := ctx.Err(); err != nil {
 		return Permit{ctx: ctx}, err
@@ -155,8 +155,8 @@ func (h *held) judgeError(err error, now time.Duration) result {
 	return res
 }
 
-// Finish finishes the attempt with an outcome that the caller has judged. One
-// that outlasted its timeout is a failure unless it is Ignored.
+// Finish finishes the attempt with the given outcome. If the attempt ran past its
+// timeout, Success counts as a failure.
 func (p Permit) Finish(outcome Outcome) {
 	if h := p.lock(); h != nil {
 		if outcome > Ignored {
@@ -192,9 +192,9 @@ func (p Permit) Answered(err error) error {
 	return res.err
 }
 
-// Opened is Answered(nil) for a stream that is open but has not yet heard from
-// the other side. The one difference is that a breaker's probe still awaits its
-// verdict, from [Permit.Answered] or from finishing.
+// Opened is like Answered(nil), for a stream that is open but has received nothing
+// yet. The difference is that if the attempt is a breaker's probe, the probe stays
+// undecided until [Permit.Answered], Done or Finish.
 func (p Permit) Opened() {
 	if h := p.lock(); h != nil {
 		defer h.mu.Unlock()
@@ -202,9 +202,9 @@ func (p Permit) Opened() {
 	}
 }
 
-// Progress notes that more of a long request has passed, as in an upload. The
-// attempt's duration and timeout restart, but the call's deadline stands. It
-// is for [Streaming] calls, and does nothing once the reply has begun.
+// Progress notes that more of a long request has been sent, as in an upload. It
+// restarts the attempt's duration and timeout, but not the call's deadline. It is
+// for [Streaming] calls, and does nothing once the reply has begun.
 func (p Permit) Progress() {
 	if h := p.lock(); h != nil {
 		defer h.mu.Unlock()
@@ -216,7 +216,7 @@ func (p Permit) Progress() {
 }
 
 // Timeout returns the resource's timeout rule, or 0 if none is enforced or the
-// attempt is over. An adapter can hold each read of a long reply to it.
+// attempt is over. An adapter can apply it to each read of a long reply.
 func (p Permit) Timeout() time.Duration {
 	h := p.lock()
 	if h == nil {

@@ -65,7 +65,7 @@ func (g *Guard) reportFull(l limiterRule, resource string) {
 	l.live.OnFull(func() {
 		g.publish(Event{
 			Kind: EventOverflow, Resource: resource, Rule: l.place, DryRun: l.dry,
-			Message: "max_keys is reached, so some keys are forgotten and get a fresh allowance; raise it",
+			Message: "the rate limit has more keys than max_keys, so some are forgotten and get a fresh allowance; raise max_keys",
 		})
 	})
 }

@@ -23,9 +23,9 @@ type services struct {
 	sweptAt time.Time
 }
 
-// Replicas returns what g knows of a service's replicas, for a balancer to ask on
-// each call. They show in g's snapshot and events. While 1,000 other services are
-// in use, the Set is a new one that g does not keep.
+// Replicas returns the health of a service's replicas, for a load balancer to
+// consult on each call. The Set appears in g's snapshots and events. A Guard keeps
+// at most 1,000 services; beyond that it returns a new Set each time.
 func (g *Guard) Replicas(service string) *replica.Set {
 	s := &g.services
 	s.mu.RLock()

@@ -16,14 +16,15 @@ const (
 	maxReplyBody       = 1 << 20
 )
 
-// ReplyRules is an HTTP reply that stands in for a route's own, when the request
-// is refused, times out or fails. A denied caller never gets it.
+// ReplyRules is a fixed HTTP reply, called a stand-in, that is sent instead of a
+// route's own when the request is refused, times out or fails. A caller that the
+// callers rule denies never gets it.
 type ReplyRules struct {
 	// Status is from 200 to 599. The default is 200.
 	Status int `yaml:"status,omitempty"`
 	// Headers are sent with the body. The default Content-Type is guessed from it.
 	Headers map[string]string `yaml:"headers,omitempty"`
-	// Body is at most 1 MiB.
+	// Body is at most 1 MiB. The default is empty.
 	Body string `yaml:"body,omitempty"`
 	// DryRun counts the replies that would stand in, and sends none.
 	DryRun bool `yaml:"dry_run,omitempty"`
@@ -79,7 +80,7 @@ func headerFault(name, value string) string {
 		return "must be no-store, or a cache would serve the stand-in after the route has recovered"
 	case strings.HasPrefix(name, "spillway-"),
 		slices.Contains([]string{"content-length", "transfer-encoding", "connection", "trailer", "upgrade"}, name):
-		return "is the server's to set; leave it out"
+		return "is set by the server; leave it out"
 	}
 	return ""
 }

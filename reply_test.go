@@ -15,7 +15,7 @@ func TestBadRepliesAreRejectedWithTheirPlace(t *testing.T) {
 		`{headers: {"a b": x}}`:                        "not a valid header name",
 		`{headers: {A: "x\r\nB: y"}}`:                  "reply.headers.A: must be one line",
 		`{headers: {A: x, a: y}}`:                      "the same header as A",
-		`{headers: {content-length: 3}}`:               "the server's to set",
+		`{headers: {content-length: 3}}`:               "set by the server",
 		`{headers: {Cache-Control: max-age=60}}`:       "must be no-store",
 		`{body: ` + strings.Repeat("x", 1<<20+1) + `}`: "MiB",
 	} {

@@ -27,8 +27,8 @@ type Resource struct {
 	pinned   atomic.Bool // code may have kept the handle
 
 	// These three are guarded by Guard.mu.
-	quota    quota
-	wasRuled bool // it was made with the quota ruled
+	kind     nameKind
+	wasRuled bool // its kind was ruled at first
 	defaults *entry
 
 	stats        stats.Recorder
@@ -44,8 +44,9 @@ type Resource struct {
 // Name returns the resource's name.
 func (r *Resource) Name() string { return r.name }
 
-// State returns the state that an override forces, or else the worst among the
-// breakers that are not in a dry run. With neither it is closed.
+// State returns the state that an override forces or, with no override, the worst
+// state among r's breakers. Breakers in a dry run are ignored. With no breaker, the
+// state is closed.
 func (r *Resource) State() breaker.State { return r.state(r.timeline.Now()) }
 
 func (r *Resource) state(now time.Duration) breaker.State {

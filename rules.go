@@ -2,6 +2,7 @@ package spillway
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,14 +14,14 @@ import (
 	"github.com/spillway/spillway/retry"
 )
 
-// Rules is everything that a rule file says. It is pure data: code, such as a
-// classifier, is given in [Config], so that a reload cannot wipe it. The zero
-// value has overload protection on and limits nothing else.
+// Rules is the contents of a rule file. It holds only data. Code, such as a
+// classifier, goes in [Config], so that a reload cannot remove it. With the zero
+// value, overload protection is on and nothing else is limited.
 type Rules struct {
-	// Version is that of the rule format. It is 1, which is also the default.
+	// Version is the version of the rule format. It is 1, which is also the default.
 	Version int `yaml:"version,omitempty"`
-	// DryRun makes every rule decide and report, but refuse, delay, cut short
-	// and repeat nothing.
+	// DryRun makes every rule count what it would do, without doing it: no call is
+	// refused, delayed, timed out or repeated.
 	DryRun bool `yaml:"dry_run,omitempty"`
 	// Disabled switches every rule off. Calls are still measured.
 	Disabled bool `yaml:"disabled,omitempty"`
@@ -30,10 +31,10 @@ type Rules struct {
 	Pools map[string]bulkhead.Config `yaml:"pools,omitempty"`
 	// Quotas are rate limits that several resources share, by name.
 	Quotas map[string]ratelimit.Config `yaml:"quotas,omitempty"`
-	// Resources holds rules by resource name or pattern. In a pattern * stands
-	// for any run of characters and \* for a star. Each resource that matches
-	// gets its own state. Entries layer from the one with the least literal text
-	// to the exact name, each replacing only the sections that it sets.
+	// Resources holds rules by resource name or pattern. In a pattern, * matches any
+	// run of characters and \* matches a star. Each resource that matches gets its own
+	// state. If several entries match, each section comes from the most specific entry
+	// that sets it: the exact name, then the pattern with the most literal text.
 	Resources map[string]ResourceRules `yaml:"resources,omitempty"`
 }
 
@@ -46,10 +47,12 @@ type ResourceRules struct {
 	// Deadline bounds the whole call, retries and waits included.
 	Deadline *time.Duration `yaml:"deadline,omitempty"`
 	// MinDeadline is how long an attempt must have run before the expiry of the
-	// caller's own deadline is a failure. A shorter one is ignored, so that a
-	// hasty caller cannot open a breaker for everyone. The default is 100 ms.
+	// caller's own deadline counts as a failure. A shorter attempt is ignored, so that
+	// one caller with a very short deadline cannot open a breaker for everyone. Once
+	// nothing has succeeded for five seconds, short attempts count too. The default is
+	// 100ms.
 	MinDeadline *time.Duration `yaml:"min_deadline,omitempty"`
-	// Callers says who may call.
+	// Callers allows or denies calls by caller name.
 	Callers *CallerRules `yaml:"callers,omitempty"`
 	// Optional marks work that a reply can do without. While the service is short of
 	// capacity, as many of its calls are refused as is needed, so that their fallbacks
@@ -73,24 +76,25 @@ type ResourceRules struct {
 	Pool *string `yaml:"pool,omitempty"`
 	// Retry repeats failed calls, one after another.
 	Retry *retry.Config `yaml:"retry,omitempty"`
-	// Hedge repeats slow calls side by side. It applies to [Go] and [Send]
-	// alone, since other calls stay on the caller's goroutine.
+	// Hedge starts a second attempt while a slow one is still running. It applies only
+	// to [Go] and [Send], since other calls stay on the caller's goroutine.
 	Hedge *retry.HedgeConfig `yaml:"hedge,omitempty"`
 	// RetryBudget bounds retries and hedges together. Nil means the default
 	// budget, not none.
 	RetryBudget *retry.BudgetConfig `yaml:"retry_budget,omitempty"`
 	// Fallback limits the fallbacks of [CallOr] and [GoOr].
 	Fallback *FallbackRules `yaml:"fallback,omitempty"`
-	// Collapse governs the gathering of calls into batches.
+	// Collapse gathers a [Loader]'s lookups into batches.
 	Collapse *batch.CollapseConfig `yaml:"collapse,omitempty"`
-	// RequestCache governs the sharing of results within one request.
+	// RequestCache shares a [Loader]'s results within one request.
 	RequestCache *batch.CacheConfig `yaml:"request_cache,omitempty"`
-	// LastGood governs the serving of an older value when a call fails.
+	// LastGood makes a [Loader] serve an older value when a fetch fails.
 	LastGood *batch.LastGoodConfig `yaml:"last_good,omitempty"`
-	// Reply stands in for an HTTP route's own when it is refused or fails.
+	// Reply is sent instead of an HTTP route's own reply if that is refused or fails.
 	Reply *ReplyRules `yaml:"reply,omitempty"`
-	// DryRun makes this resource's rules decide and report, but refuse, delay,
-	// cut short and repeat nothing. Overload has a DryRun of its own.
+	// DryRun makes this resource's rules count what they would do, without doing it.
+	// It does not affect [Rules.Overload], which has its own DryRun. If [Rules.DryRun]
+	// is set, a resource cannot turn it off.
 	DryRun *bool `yaml:"dry_run,omitempty"`
 	// Disabled switches this resource's rules off. Its calls are still measured.
 	Disabled *bool `yaml:"disabled,omitempty"`
@@ -112,11 +116,14 @@ type CallerRules struct {
 // String says what the rule does.
 func (c CallerRules) String() string {
 	var parts []string
+	if c.Allow != nil && len(c.Allow) == 0 {
+		return "refuses every caller"
+	}
 	if c.Allow != nil {
-		parts = append(parts, fmt.Sprintf("admits only the callers %q", c.Allow))
+		parts = append(parts, "admits only "+listCallers(c.Allow))
 	}
 	if len(c.Deny) > 0 {
-		parts = append(parts, fmt.Sprintf("refuses the callers %q", c.Deny))
+		parts = append(parts, "refuses "+listCallers(c.Deny))
 	}
 	if parts == nil {
 		return "admits every caller"
@@ -124,7 +131,16 @@ func (c CallerRules) String() string {
 	return strings.Join(parts, "; ")
 }
 
-// FallbackRules keeps a slow fallback from becoming the next outage.
+func listCallers(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = strconv.Quote(name)
+	}
+	return "the callers " + strings.Join(quoted, ", ")
+}
+
+// FallbackRules limits the fallbacks that run at once, so that a slow fallback cannot
+// use up the service's goroutines or memory.
 type FallbackRules struct {
 	// MaxConcurrent is how many fallbacks may run at once. A call over it gets
 	// its original error. Nil means no limit.

@@ -12,29 +12,30 @@ import (
 	"github.com/spillway/spillway/retry"
 )
 
-// A Request is an outbound call that an adapter owns, and so can repeat.
+// A Request is an outbound call that [Send] may make more than once.
 type Request[T any] struct {
-	// Attempt sends the request once, with the permit's context. Under a hedge
-	// rule several run at once, on other goroutines, and one may outlast Send.
+	// Attempt sends the request once, with the permit's context. Under a hedge rule
+	// several run at once, on other goroutines, and one may outlast Send.
 	//
-	// If it returns an error and has not given the permit an outcome, Send gives
-	// that error to [Permit.Done]. Otherwise finishing the permit is the adapter's
-	// task, now or when the reply has been read.
+	// If Attempt returns an error without having given the permit an outcome, Send
+	// passes that error to [Permit.Done]. Otherwise the adapter must finish the
+	// permit, either now or when the reply has been read.
 	//
-	// Once it has stated the outcome itself, by [Permit.Finish] or by giving the
-	// permit an Expected error, the error that it returns decides only whether to go
-	// again: any may be retried unless it is [Expected] or [Permanent].
+	// If the adapter has set the outcome itself, with [Permit.Finish] or by giving the
+	// permit an Expected error, the returned error only decides whether to retry. Any
+	// error may be retried unless it is [Expected] or [Permanent].
 	//
-	// Among hedges only a nil error wins at once. An Expected one waits for the
-	// attempts that began before it, whose effect it may be, such as a conflict.
+	// Among hedged attempts, only a nil error wins at once. An Expected error, such as
+	// a conflict, may have been caused by an earlier attempt, so Send waits for those
+	// first.
 	Attempt func(Permit) (T, error)
 	// Discard, if set, gets each value from Attempt that Send does not return, even
 	// a zero that came with an error. Its permit is finished afterwards.
 	Discard func(T)
 	// Once forbids retries and hedges, as for a request that is not idempotent.
 	Once bool
-	// InTurn forbids hedges alone, for attempts that share what they write to. They
-	// all run on the caller's goroutine.
+	// InTurn forbids hedges but allows retries, for attempts that write to the same
+	// memory. All attempts then run on the caller's goroutine.
 	InTurn bool
 }
 

@@ -35,7 +35,8 @@ type Snapshot struct {
 	// Evicted the idle dynamic resources that were dropped to make room.
 	Overflowed uint64 `json:"overflowed"`
 	Evicted    uint64 `json:"evicted"`
-	// Events holds up to 500, oldest first. When it is full, the commonest kind makes room.
+	// Events holds up to 500 recent events, oldest first. When it is full, the oldest
+	// event of the most common kind is dropped.
 	Events []Event `json:"events,omitempty"`
 }
 
@@ -58,9 +59,10 @@ type RulesStatus struct {
 
 // FleetStatus is what an instance knows of its fleet.
 type FleetStatus struct {
-	// Instances is how many share each limit, or the best guess at it.
+	// Instances is how many instances share each limit. It is an estimate while the
+	// store is unreachable.
 	Instances int `json:"instances"`
-	// Degraded is set while the fleet's store is away.
+	// Degraded is set while the fleet's store is unreachable.
 	Degraded bool `json:"degraded,omitempty"`
 }
 
@@ -74,9 +76,9 @@ type ResourceSnapshot struct {
 	Override *Override     `json:"override,omitempty"`
 	// Drill is the [DrillDelay] or [DrillFail] in force, if any.
 	Drill *Override `json:"drill,omitempty"`
-	// Troubles lists those that last.
+	// Troubles lists the resource's troubles that have not ended.
 	Troubles []Trouble `json:"troubles,omitempty"`
-	// Transitions counts those breakers' changes of state.
+	// Transitions counts the changes of state of its breakers, except in a dry run.
 	Transitions Transitions `json:"transitions,omitzero"`
 	DryRun      bool        `json:"dry_run,omitempty"`
 	Disabled    bool        `json:"disabled,omitempty"`
@@ -92,7 +94,7 @@ type ResourceSnapshot struct {
 	// Errors is nil if nothing has failed for five minutes and State is closed.
 	Errors *ErrorSummary `json:"errors,omitempty"`
 
-	// Rules lists the sections in force, after layering.
+	// Rules lists the sections in force, from all the entries that match.
 	Rules          []Section                           `json:"rules,omitempty"`
 	Breakers       []RuleStatus[breaker.Status]        `json:"breakers,omitempty"`
 	Throttle       *RuleStatus[breaker.ThrottleStatus] `json:"throttle,omitempty"`
@@ -102,7 +104,8 @@ type ResourceSnapshot struct {
 	RetryBudget    *RuleStatus[retry.BudgetStatus]     `json:"retry_budget,omitempty"`
 	// Pool is the key of the resource's pool in [Snapshot.Pools].
 	Pool string `json:"pool,omitempty"`
-	// Quota is the key of its quota in [Snapshot.Quotas], which is the last of RateLimits too.
+	// Quota is the key of its quota in [Snapshot.Quotas]. The quota is also the last
+	// of RateLimits.
 	Quota string `json:"quota,omitempty"`
 }
 

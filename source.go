@@ -14,31 +14,32 @@ const readTimeout = 5 * time.Second
 type Document struct {
 	// Name says where it is kept, such as a file's path.
 	Name string
-	// Version changes whenever Text does. It holds only characters that an ETag may.
+	// Version changes whenever Text does. It must be valid inside an ETag.
 	Version string
 	Text    []byte
 	// ReadOnly reports that Write would fail with [ErrReadOnly].
 	ReadOnly bool
 	// Shared reports that other instances follow it too, so that Write changes them all.
 	Shared bool
-	// Stale, if set, says why Text is only the last good one, as when the
-	// original has become invalid. The Guard applies Text, and shows the error.
+	// Stale, if set, says why Text is the last good version and not the current one,
+	// as when the store is unreachable. The Guard applies Text, and reports the error.
 	Stale error
 }
 
-// A Source keeps a rule document that can change while a Guard runs. Packages
-// rulefile and spillredis have one each. It must be safe for concurrent use.
+// A Source holds a rule document that can change while a Guard runs. Package
+// rulefile has one for a file, and packages rulestore and spilletcd for a config
+// centre. It must be safe for concurrent use.
 type Source interface {
-	// Read returns the present document, valid or not. A Guard waits five
-	// seconds for it: then New fails, and a running Guard asks again.
+	// Read returns the current document, valid or not. If it takes more than five
+	// seconds, [New] fails, and a running Guard tries again.
 	Read(ctx context.Context) (Document, error)
 	// Parse returns the rules in doc, or [RuleErrors] with their lines.
 	Parse(doc Document) (Rules, error)
 	// Write replaces the document whole, if its version is still ifVersion, and
 	// returns the new one. Otherwise it fails with [ErrConflict].
 	Write(ctx context.Context, text []byte, ifVersion string) (Document, error)
-	// Watch calls changed whenever Read may give another result than it last
-	// did, until ctx ends.
+	// Watch calls changed whenever Read may return something new. It blocks until ctx
+	// ends.
 	Watch(ctx context.Context, changed func())
 }
 
@@ -57,7 +58,7 @@ func (g *Guard) Source() Source { return g.config.Source }
 func (g *Guard) Edit(ctx context.Context, text []byte, ifVersion string) (Document, error) {
 	source := g.config.Source
 	if source == nil {
-		return Document{}, fmt.Errorf("%w: they are given in Go", ErrReadOnly)
+		return Document{}, fmt.Errorf("%w: they are given in Go, and only a Config.Source can be edited", ErrReadOnly)
 	}
 	g.sourceMu.Lock()
 	defer g.sourceMu.Unlock()
@@ -165,7 +166,7 @@ func (g *Guard) noteSource(doc Document, err error) {
 	switch {
 	case err == nil && g.status.Error != "":
 		g.status.Error = ""
-		g.publish(Event{Kind: EventRulesApplied, Message: "the source is good again, and unchanged"})
+		g.publish(Event{Kind: EventRulesApplied, Message: "the rule source has recovered, and its rules are unchanged"})
 	case err != nil && err.Error() != g.status.Error && !g.status.Applied.IsZero():
 		g.status.Error = err.Error()
 		g.publish(Event{Kind: EventRulesRejected, Message: "keeping the last good rules: " + err.Error()})

@@ -17,7 +17,7 @@ type Stats struct {
 	Refused   Refusals      `json:"refused,omitzero"`
 	// Timeouts counts the failures that a timeout or deadline rule caused.
 	Timeouts uint64 `json:"timeouts,omitempty"`
-	// Shed counts the failures that were replies of an overloaded server.
+	// Shed counts the failures in which the server replied that it was overloaded.
 	Shed uint64 `json:"shed,omitempty"`
 	// Latency holds the durations of successes and failures, without waits.
 	Latency Histogram `json:"latency,omitzero"`
@@ -115,9 +115,9 @@ func newStats(t *stats.Tally, span time.Duration) Stats {
 	}
 }
 
-// A Histogram counts durations in bins whose bounds are round decimal numbers
-// from 1 µs to 100 s, at most a fifth apart. Every 1, 2.5 and 5 times a power of
-// ten is a bound.
+// A Histogram counts durations in bins from 1µs to 100s. The bounds are round
+// decimal numbers, at most 20% apart, and include 1, 2.5 and 5 times each power of
+// ten.
 type Histogram struct {
 	// Bins holds the bins that are not empty, shortest first.
 	Bins []Bin         `json:"bins,omitempty"`
@@ -148,8 +148,8 @@ func (h Histogram) Count() (n uint64) {
 	return n
 }
 
-// Quantile estimates the duration that the share q of them do not exceed, such
-// as 0.99 for p99. It returns 0 for an empty histogram.
+// Quantile estimates the q-quantile, such as 0.99 for p99. It returns 0 for an empty
+// histogram.
 func (h Histogram) Quantile(q float64) time.Duration {
 	var l stats.Latency
 	h.addTo(&l)
@@ -180,7 +180,7 @@ type Point struct {
 	Ignored     uint64        `json:"ignored,omitempty"`
 	Refused     Refusals      `json:"refused,omitzero"`
 	WouldRefuse uint64        `json:"would_refuse,omitempty"`
-	// InFlight is the count when the step was closed.
+	// InFlight is the number of attempts running at the end of the step.
 	InFlight int           `json:"in_flight"`
 	P50      time.Duration `json:"p50_ns"`
 	P99      time.Duration `json:"p99_ns"`

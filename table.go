@@ -24,13 +24,13 @@ const (
 	overflowName = "(overflow)"
 )
 
-// A quota is the cap that a resource counts against.
-type quota uint8
+// A nameKind says which cap a resource counts against.
+type nameKind uint8
 
 const (
-	dynamic quota = iota // MaxDynamic; may be evicted
-	pinned               // MaxResources
-	ruled                // named by a rule, or an overflow resource; the rules bound these
+	dynamic nameKind = iota // MaxDynamic; may be evicted
+	pinned                  // MaxResources
+	ruled                   // named by a rule, or an overflow resource; the rules bound these
 )
 
 // A table holds a Guard's resources. Lookups take no lock; changes hold Guard.mu.
@@ -56,11 +56,12 @@ func (t *table) all() iter.Seq[*Resource] {
 	}
 }
 
-// Resource returns the resource with this name, creating it if need be. The
-// handle lasts, and follows later rule changes. With no rule it only measures.
+// Resource returns the resource with this name, and creates it if it is new. You can
+// keep the result: it follows later rule changes. A resource with no rules only
+// measures its calls.
 //
-// It is for names in code. Past [Config.MaxResources] it overflows as
-// [Guard.Dynamic] does.
+// Use it for names that are fixed in code. Beyond [Config.MaxResources] names it
+// returns a shared resource, as [Guard.Dynamic] does.
 func (g *Guard) Resource(name string) *Resource {
 	if r := g.table.find(name); r != nil && r.pinned.Load() {
 		return r
@@ -68,14 +69,14 @@ func (g *Guard) Resource(name string) *Resource {
 	return g.add(name, pinned)
 }
 
-// Dynamic is Resource for names that are made up from traffic, such as a host or
-// a route. Look the name up for each call, rather than keeping the handle: when
-// there are [Config.MaxDynamic] of them, those idle for a minute make way.
+// Dynamic is like [Guard.Resource] for names that come from traffic, such as a host
+// or a route. Call it for each call, and do not keep the result: once there are
+// [Config.MaxDynamic] names, those idle for a minute are dropped.
 //
-// If there is still no room, or the name is longer than 512 bytes, Dynamic returns
-// a resource named "(overflow)" and the most specific pattern that matches, which
-// is shared and has that pattern's rules. A name with a rule of its own always
-// has room.
+// If there is still no room, or the name is longer than 512 bytes, Dynamic returns a
+// shared resource. Its name is "(overflow)" followed by the most specific pattern
+// that matches, and it has that pattern's rules. A name that has its own entry in
+// the rules always gets its own resource.
 func (g *Guard) Dynamic(name string) *Resource {
 	if r := g.table.find(name); r != nil {
 		return r
@@ -83,7 +84,7 @@ func (g *Guard) Dynamic(name string) *Resource {
 	return g.add(name, dynamic)
 }
 
-func (g *Guard) add(name string, want quota) *Resource {
+func (g *Guard) add(name string, want nameKind) *Resource {
 	t := &g.table
 	// A name with no room comes here on every call, so it must not wait for an Apply.
 	if r := g.knownOverflow(name, want); r == nil {
@@ -97,14 +98,14 @@ func (g *Guard) add(name string, want quota) *Resource {
 	if r == nil {
 		r = g.place(name, want)
 	}
-	if want == pinned && !r.pinned.Swap(true) && r.quota == dynamic {
+	if want == pinned && !r.pinned.Swap(true) && r.kind == dynamic {
 		t.move(r, pinned)
 	}
 	return r
 }
 
 // knownOverflow returns name's overflow resource, if there is one and name has no room.
-func (g *Guard) knownOverflow(name string, want quota) *Resource {
+func (g *Guard) knownOverflow(name string, want nameKind) *Resource {
 	set := g.table.set.Load()
 	if g.fits(name, want) || set.names(name) || g.table.find(name) != nil {
 		return nil
@@ -116,7 +117,7 @@ func (g *Guard) knownOverflow(name string, want quota) *Resource {
 	return nil
 }
 
-func (g *Guard) fits(name string, want quota) bool {
+func (g *Guard) fits(name string, want nameKind) bool {
 	count := int(g.table.count[want].Load())
 	if want == pinned {
 		return count < cmp.Or(g.config.MaxResources, defaultMaxResources)
@@ -124,7 +125,7 @@ func (g *Guard) fits(name string, want quota) bool {
 	return count < cmp.Or(g.config.MaxDynamic, defaultMaxDynamic) && len(name) <= maxDynamicName && !strings.HasPrefix(name, overflowName)
 }
 
-func (g *Guard) sweepIsDue(want quota) bool {
+func (g *Guard) sweepIsDue(want nameKind) bool {
 	return want == dynamic && !g.fits("", dynamic) && int64(g.timeline.Now()) >= g.table.nextSweep.Load()
 }
 
@@ -142,14 +143,14 @@ func (s *ruleSet) overflow(name string) (shared, matchAs string) {
 // The methods below need Guard.mu.
 
 // place returns a new resource for name, or else its overflow resource.
-func (g *Guard) place(name string, want quota) *Resource {
+func (g *Guard) place(name string, want nameKind) *Resource {
 	t := &g.table
 	if g.set.names(name) {
 		want = ruled
 	} else if now := g.timeline.Now(); g.sweepIsDue(want) {
 		t.nextSweep.Store(int64(now + sweepEvery))
 		for r := range t.all() {
-			if r.quota == dynamic && r.idle(now) {
+			if r.kind == dynamic && r.idle(now) {
 				t.evict(r)
 			}
 		}
@@ -163,16 +164,25 @@ func (g *Guard) place(name string, want quota) *Resource {
 	if r := t.find(shared); r != nil {
 		return r
 	}
+	cause := "Config.MaxDynamic is reached"
+	switch {
+	case want == pinned:
+		cause = "Config.MaxResources is reached"
+	case len(name) > maxDynamicName:
+		cause = fmt.Sprintf("the name is over %d bytes", maxDynamicName)
+	case strings.HasPrefix(name, overflowName):
+		cause = "the name is reserved"
+	}
 	g.publish(Event{
 		Kind:     EventOverflow,
 		Resource: shared,
-		Message:  fmt.Sprintf("no room for %.80q; it and others like it share this resource", name),
+		Message:  fmt.Sprintf("%.80q and names like it share this resource, because %s", name, cause),
 	})
 	return g.create(shared, matchAs, ruled)
 }
 
-func (g *Guard) create(name, matchAs string, q quota) *Resource {
-	r := &Resource{guard: g, timeline: g.timeline, name: name, matchAs: matchAs, born: g.timeline.Now(), quota: q, wasRuled: q == ruled}
+func (g *Guard) create(name, matchAs string, q nameKind) *Resource {
+	r := &Resource{guard: g, timeline: g.timeline, name: name, matchAs: matchAs, born: g.timeline.Now(), kind: q, wasRuled: q == ruled}
 	r.route.Name = name
 	r.plan.Store(&plan{})
 	r.compile(g.set)
@@ -186,28 +196,28 @@ func (g *Guard) create(name, matchAs string, q quota) *Resource {
 func (g *Guard) review(r *Resource) {
 	now, t := g.timeline.Now(), &g.table
 	switch {
-	case !r.wasRuled || r.quota == pinned:
+	case !r.wasRuled || r.kind == pinned:
 	case r.name == overflowName, g.set.names(r.name), r.name != r.matchAs && g.set.entries[r.matchAs] != nil:
 		t.move(r, ruled)
 	case r.pinned.Load():
 		t.move(r, pinned)
-	case r.idle(now), r.quota == ruled && !g.fits(r.name, dynamic) && r.overridden(now) == nil && r.drill.Load() == nil:
+	case r.idle(now), r.kind == ruled && !g.fits(r.name, dynamic) && r.overridden(now) == nil && r.drill.Load() == nil:
 		t.evict(r)
 	default:
 		t.move(r, dynamic)
 	}
 }
 
-func (t *table) move(r *Resource, to quota) {
-	if r.quota != to {
-		t.count[r.quota].Add(-1)
+func (t *table) move(r *Resource, to nameKind) {
+	if r.kind != to {
+		t.count[r.kind].Add(-1)
 		t.count[to].Add(1)
-		r.quota = to
+		r.kind = to
 	}
 }
 
 func (t *table) evict(r *Resource) {
 	t.byName.Delete(r.name)
-	t.count[r.quota].Add(-1)
+	t.count[r.kind].Add(-1)
 	t.evicted.Add(1)
 }

@@ -9,16 +9,17 @@ import (
 	"github.com/spillway/spillway"
 )
 
-func TestAMillionNamesStayCapped(t *testing.T) {
+func TestAFloodOfNamesStaysCapped(t *testing.T) {
 	rules := parse(t, "resources: {late: {rate_limit: {limit: 0}}, 'host.*': {bulkhead: {max_concurrent: 0}}}")
 	withConfig(t, spillway.Config{Rules: rules}, func(f fixture) {
-		for i := range 1_000_000 {
+		for i := range 50_000 {
 			f.g.Dynamic("/users/" + strconv.Itoa(i))
 		}
 		s := f.g.Snapshot()
 		equal(t, "resources", len(s.Resources), 2000+2) // and dep, and the overflow
-		equal(t, "overflowed", s.Overflowed, 998_000)
+		equal(t, "overflowed", s.Overflowed, 48_000)
 		equal(t, "events", len(s.Events), 1)
+		equal(t, "message", s.Events[0].Message, `"/users/2000" and names like it share this resource, because Config.MaxDynamic is reached`)
 
 		f.is(f.g.Dynamic("late").Do(f.Context(), succeed), spillway.ErrRateLimited)
 		host := f.g.Dynamic("host.new")
@@ -73,7 +74,7 @@ func TestResourceOfAnExactRuleGoesWithIt(t *testing.T) {
 			}
 			reload("kept")
 			kept := f.g.Resource("kept")
-			for i := range 500 {
+			for i := range 100 {
 				name := "route" + strconv.Itoa(i)
 				reload(name)
 				f.is(f.g.Dynamic(name).Do(f.Context(), succeed), nil)

@@ -20,22 +20,22 @@ const (
 	Refusing  TroubleKind = "refusing"
 )
 
-// A Trouble is a spell in which more than one in ten of a resource's calls fail or
-// are refused. Failures, with the breaker's refusals that follow, are one spell.
-// Refusals by limits are another.
+// A Trouble is a period in which more than one in ten of a resource's calls fail or
+// are refused. A resource can have two at once: one for failures and the breaker's
+// refusals that follow them, and one for refusals by limits.
 type Trouble struct {
 	Resource string      `json:"resource"`
 	Kind     TroubleKind `json:"kind"`
 	Since    time.Time   `json:"since"`
 	// Ended is zero while it lasts.
 	Ended time.Time `json:"ended,omitzero"`
-	// Calls counts the attempts in the spell, and the next two those that went wrong.
+	// Calls counts the attempts in the period. Failures and Refusals are parts of it.
 	Calls    uint64 `json:"calls"`
 	Failures uint64 `json:"failures,omitempty"`
 	Refusals uint64 `json:"refusals,omitempty"`
-	// Error is the commonest error when it began, as in [ErrorSummary].
+	// Error is the most common error when it began, as in [ErrorSummary].
 	Error string `json:"error,omitempty"`
-	// Reason is the commonest [admit.Reason] when it began, if it is Refusing.
+	// Reason is the most common [admit.Reason] when it began, if it is Refusing.
 	Reason string `json:"reason,omitempty"`
 	// Drill reports that it began during a drill on the resource.
 	Drill bool `json:"drill,omitempty"`
@@ -43,7 +43,10 @@ type Trouble struct {
 
 // String describes the trouble in one line, without its resource.
 func (t Trouble) String() string {
-	text := map[TroubleKind]string{Failing: "failing", TimingOut: "timing out", Refusing: "refusing calls"}[t.Kind]
+	text, known := map[TroubleKind]string{Failing: "failing", TimingOut: "timing out", Refusing: "refusing calls"}[t.Kind]
+	if !known { // as in a newer release's record
+		text = string(t.Kind)
+	}
 	if !t.Ended.IsZero() {
 		text = fmt.Sprintf("stopped %s after %v", text, t.Ended.Sub(t.Since).Round(time.Second))
 	}
@@ -56,20 +59,20 @@ func (t Trouble) String() string {
 	case t.Failures == 0:
 		text += fmt.Sprintf(": %d of %d calls were refused", t.Refusals, t.Calls)
 	default:
-		text += fmt.Sprintf(": %d of %d calls failed, and %d were refused", t.Failures, t.Calls, t.Refusals)
+		text += fmt.Sprintf(": %d of %d calls failed, %d refused", t.Failures, t.Calls, t.Refusals)
 	}
 	if t.Reason != "" {
 		text += "; reason: " + t.Reason
 	}
 	if t.Error != "" {
-		text += "; commonest error: " + t.Error
+		text += "; most common error: " + t.Error
 	}
 	return text
 }
 
-// A spell is a detector with what was seen when it last fired. Its health's lock
+// An episode is a detector with what was seen when it last fired. Its health's lock
 // guards it.
-type spell struct {
+type episode struct {
 	trouble.Detector
 	Trouble
 	announced bool // it had an event of its own, and so will its end; only the monitor uses it
@@ -91,31 +94,31 @@ func (r *Resource) suspect(h *health, now time.Duration) {
 	}
 	h.mu.Lock()
 	reading := r.stats.Read(now)
-	for i := range h.spells {
-		h.spells[i].Resume(troubleCounts(&reading.Total))
+	for i := range h.episodes {
+		h.episodes[i].Resume(troubleCounts(&reading.Total))
 	}
 	h.observed = now
 	h.mu.Unlock()
 	r.guard.monitor.watch(r)
 }
 
-// A finding is a spell that lasts or has just ended.
+// A finding is an episode that lasts or has just ended.
 type finding struct {
 	Trouble
 	r       *Resource
-	spell   *spell
+	episode *episode
 	changed bool
 }
 
-// examine brings r's spells up to now, and adds them to found. It reports whether
+// examine brings r's episodes up to now, and adds them to found. It reports whether
 // to look again.
 func (r *Resource) examine(now time.Duration, found []finding) (_ []finding, again bool) {
 	h := r.health.Load()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	reading := r.stats.Read(now)
-	for i := range h.spells {
-		s := &h.spells[i]
+	for i := range h.episodes {
+		s := &h.episodes[i]
 		changed, busy := s.Observe(h.observed, now, troubleCounts(&reading.Total))
 		again = again || busy
 		if !s.Active && !changed {
@@ -126,7 +129,7 @@ func (r *Resource) examine(now time.Duration, found []finding) (_ []finding, aga
 		} else if changed {
 			s.Ended = s.Trouble.Since.Add(s.Until - s.Detector.Since)
 		}
-		counts := s.Spell()
+		counts := s.Episode()
 		if s.Calls = counts.Calls(); s.Limits {
 			s.Refusals = counts.Limited
 		} else {
@@ -139,11 +142,11 @@ func (r *Resource) examine(now time.Duration, found []finding) (_ []finding, aga
 	return found, again
 }
 
-// diagnose names a spell that has just begun. The caller holds h.mu.
-func (r *Resource) diagnose(h *health, s *spell, recent *stats.Tally) Trouble {
+// diagnose names an episode that has just begun. The caller holds h.mu.
+func (r *Resource) diagnose(h *health, s *episode, recent *stats.Tally) Trouble {
 	t := Trouble{Resource: r.name, Kind: Refusing, Drill: r.drill.Load() != nil}
 	t.Since = time.Now().Add(s.Detector.Since - r.timeline.Now()).Round(0)
-	if errors := h.errorSummary(); !s.Limits && errors != nil && s.Spell().Failures > 0 {
+	if errors := h.errorSummary(); !s.Limits && errors != nil && s.Episode().Failures > 0 {
 		if t.Kind, t.Error = Failing, errors.Commonest; errors.TimeoutShare > 0.5 {
 			t.Kind = TimingOut
 		}
@@ -159,13 +162,13 @@ func (r *Resource) diagnose(h *health, s *spell, recent *stats.Tally) Trouble {
 	return t
 }
 
-// troubles returns the spells that r is in.
+// troubles returns the episodes that r is in.
 func (r *Resource) troubles() (list []Trouble) {
 	if h := r.health.Load(); h != nil {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		for i := range h.spells {
-			if s := &h.spells[i]; s.Active {
+		for i := range h.episodes {
+			if s := &h.episodes[i]; s.Active {
 				list = append(list, s.Trouble)
 			}
 		}

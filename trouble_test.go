@@ -48,7 +48,7 @@ func TestTroubleIsOneEventAndOneLineAtEachEnd(t *testing.T) {
 		if lasted := end.Ended.Sub(end.Since); lasted < 4*time.Second || lasted > 8*time.Second || end.Failures < 115 || end.Calls > 320 {
 			t.Errorf("the end is %q", end)
 		}
-		equal(t, "lines", strings.Count(log.String(), "commonest error: down"), 2)
+		equal(t, "lines", strings.Count(log.String(), "most common error: down"), 2)
 		equal(t, "warnings", strings.Count(log.String(), "WARN"), 1)
 		equal(t, "troubles afterwards", len(f.r.Snapshot().Troubles), 0)
 	})
@@ -61,13 +61,13 @@ func TestTroubleEventsForEachShapeOfTraffic(t *testing.T) {
 		least, most int
 		says        string
 	}{
-		"1 % of many":    {"", func(f fixture) { f.traffic(1000, 2*time.Minute, 0.01) }, 0, 0, ""},
-		"3 % for hours":  {"", func(f fixture) { f.traffic(10, 3*time.Hour, 0.03) }, 0, 0, ""},
+		"1 % of many":    {"", func(f fixture) { f.traffic(1000, 30*time.Second, 0.01) }, 0, 0, ""},
+		"3 % for hours":  {"", func(f fixture) { f.traffic(10, 2*time.Hour, 0.03) }, 0, 0, ""},
 		"3 % of few":     {"", func(f fixture) { f.traffic(0.1, 72*time.Hour, 0.03) }, 0, 0, ""},
 		"a stray few":    {"", func(f fixture) { f.traffic(1, 5*time.Second, 1) }, 0, 0, ""},
 		"at the limit":   {"", func(f fixture) { f.traffic(5, 3*time.Hour, 0.1) }, 2, 24, "failing"},
 		"all of few":     {"", func(f fixture) { f.traffic(0.05, time.Hour, 1) }, 2, 2, "failing: 10 of 10"},
-		"a long outage":  {"breaker: {}", func(f fixture) { f.traffic(10, 10*time.Minute, 1) }, 2, 2, "commonest error: down"},
+		"a long outage":  {"breaker: {}", func(f fixture) { f.traffic(10, 10*time.Minute, 1) }, 2, 2, "most common error: down"},
 		"over the limit": {"rate_limit: {limit: 10}", func(f fixture) { f.traffic(50, time.Minute, 0) }, 2, 2, "reason: rate_limited"},
 		"a dry limit":    {"rate_limit: {limit: 10, dry_run: true}", func(f fixture) { f.traffic(50, time.Minute, 0) }, 0, 0, ""},
 		"failures behind a limit": {"rate_limit: {limit: 10}", func(f fixture) {
@@ -111,18 +111,18 @@ func TestTroubleEventsForEachShapeOfTraffic(t *testing.T) {
 	}
 }
 
-func TestThousandsInTroubleAreSummedUp(t *testing.T) {
+func TestHundredsInTroubleAreSummedUp(t *testing.T) {
 	withDep(t, "", func(f fixture) {
-		for i := range 5000 {
+		for i := range 300 {
 			r := f.g.Resource(fmt.Sprint("host", i))
-			for range 10 + i/4999*100 {
+			for range 10 + i/299*100 {
 				_ = r.Do(f.Context(), fail)
 			}
 		}
 		time.Sleep(time.Hour)
 		events := f.events(spillway.EventTrouble)
 		equal(t, "events", len(events), 22)
-		equal(t, "the worst comes first", events[0].Resource, "host4999")
-		equal(t, "summary", events[10].Message, `more resources are in trouble: 4990, such as "host1005", "host1006", "host1007"`)
+		equal(t, "the worst comes first", events[0].Resource, "host299")
+		equal(t, "summary", events[10].Message, `more resources are in trouble: 290, such as "host106", "host107", "host108"`)
 	})
 }

@@ -12,9 +12,6 @@ import (
 	"github.com/spillway/spillway/ratelimit"
 )
 
-// maxListedRules bounds a list of rules, since every call goes through all of it.
-const maxListedRules = 64
-
 // A RuleError is one error in a set of rules.
 type RuleError struct {
 	// File and Line locate the error, if the rules came from a document.
@@ -40,7 +37,7 @@ func (e RuleError) Error() string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 
-// RuleErrors is the error for invalid rules. It lists every problem.
+// RuleErrors is the error for invalid rules. It lists the problems, up to 1,000.
 type RuleErrors []RuleError
 
 // Error lists the errors, one per line.
@@ -52,7 +49,7 @@ func (e RuleErrors) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// Validate returns nil, or [RuleErrors] with every error in r.
+// Validate returns nil, or [RuleErrors] with the errors in r.
 func (r Rules) Validate() error {
 	var faults check.Faults
 	if r.Version != 0 && r.Version != 1 {
@@ -97,12 +94,12 @@ func (r Rules) checkResource(name string) error {
 	checkOne(&faults, "bulkhead", rules.Bulkhead)
 	if pool := valueOf(rules.Pool); pool != "" {
 		if _, ok := r.Pools[pool]; !ok {
-			faults.Add("pool", "there is no %q under pools", pool)
+			faults.Add("pool", "there is no %q under pools; define it there", pool)
 		}
 	}
 	if quota := valueOf(rules.Quota); quota != "" {
 		if _, ok := r.Quotas[quota]; !ok {
-			faults.Add("quota", "there is no %q under quotas", quota)
+			faults.Add("quota", "there is no %q under quotas; define it there", quota)
 		}
 	}
 	for i, l := range rules.RateLimit {
@@ -142,8 +139,7 @@ func checkOne[C validator](faults *check.Faults, key string, config *C) {
 }
 
 func checkList[C validator](faults *check.Faults, key string, configs []C) {
-	if len(configs) > maxListedRules {
-		faults.Add(key, "must list at most %d rules, not %d", maxListedRules, len(configs))
+	if !faults.RuleCount(key, len(configs)) {
 		return
 	}
 	for i, config := range configs {

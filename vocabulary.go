@@ -9,7 +9,7 @@ import (
 type (
 	// An Outcome is how a call ended.
 	Outcome = admit.Outcome
-	// A Priority orders calls: the lowest is shed first, and waits longest.
+	// A Priority ranks calls. The lowest is shed first, and waits longest in a queue.
 	Priority = admit.Priority
 	// A Rejection is the error for a call that was refused before it ran. It says
 	// which rule refused, why, and when to try again; [admit.Rejection] has its fields.
@@ -72,9 +72,9 @@ func WithKey(ctx context.Context, name, value string) context.Context {
 // keyed rate limit or quota that lists the plan gives their key that plan's limit.
 func WithPlan(ctx context.Context, plan string) context.Context { return admit.WithPlan(ctx, plan) }
 
-// WithEntry returns a context whose calls are made while serving the named entry,
-// for limits that have entries. An inbound resource is one already; this is for
-// other work, such as a job.
+// WithEntry returns a context whose calls count as made while serving the named
+// entry point, for limits that list entries. Inbound resources set this themselves;
+// use it for other work, such as a job.
 func WithEntry(ctx context.Context, entry string) context.Context { return admit.WithEntry(ctx, entry) }
 
 // WithCaller returns a context whose calls come from the named caller, for

@@ -11,13 +11,14 @@ import (
 	"github.com/spillway/spillway/internal/judge"
 )
 
-// WithWait returns a context whose calls wait until they are admitted, where others
-// would be refused: at a rate limit or bulkhead whatever its max_wait, and at an open
-// breaker. It is for a queue consumer, which should slow down and drop nothing.
+// WithWait returns a context whose calls wait until they are admitted instead of
+// being refused. They wait at an open breaker, and at a rate limit or bulkhead
+// whatever its max_wait. Use it in a queue consumer, which should slow down and drop
+// nothing.
 //
-// Such a call ends early only with ctx's error, or with a refusal that no wait would
-// help: its caller is denied, it is too heavy for a limit, its resource is optional,
-// or the Guard is closed. A deadline rule counts from the end of the wait.
+// Such a call still ends with ctx's error, or with a refusal that waiting cannot
+// fix: its caller is denied, its weight is over a limit, its resource is optional,
+// or the Guard is closed. A deadline rule starts counting when the wait ends.
 func WithWait(ctx context.Context) context.Context { return judge.WithWait(ctx) }
 
 const (

@@ -1,8 +1,10 @@
-// Package admit is the vocabulary that Spillway's mechanisms share: how a call
-// ends, why one is refused, what travels with it, and the clock it is timed by.
+// Package admit defines what all of Spillway's mechanisms share: outcomes, the
+// refusal error, context values, error marks and the clock.
 //
-// The spillway package repeats the names that a program with a Guard needs. The
-// rest are for adapters, and for programs that use a mechanism alone.
+// A program that uses a Guard rarely needs it, because package spillway repeats the
+// common names. Import it to write an adapter, or to use a mechanism such as a
+// breaker by itself. Start with [Rejection] for refusals, and with [Expected] for
+// the marks that say how an error counts.
 package admit
 
 import (
@@ -28,7 +30,7 @@ var outcomeNames = []string{"success", "failure", "ignored"}
 // String returns "success", "failure" or "ignored".
 func (o Outcome) String() string { return nameOf(outcomeNames, int(o)) }
 
-// A Priority orders calls: the lowest is shed first, and waits longest.
+// A Priority ranks calls. The lowest is shed first, and waits longest in a queue.
 // The zero value is Normal.
 type Priority int8
 

@@ -25,10 +25,9 @@ type parker interface {
 // Forever is the time left to a call that has no deadline.
 const Forever time.Duration = math.MaxInt64
 
-// A Timeline measures time since its start. Mechanisms that share one can be
-// handed a single reading, as their now argument, so that a call through all of
-// them reads the clock once. On the system clock it is monotonic, and setting
-// the wall time does not move it.
+// A Timeline measures time since its start. Mechanisms that share one can share one
+// reading of it, so that a call through all of them reads the clock once. On the
+// system clock it is monotonic.
 type Timeline struct {
 	clock Clock // nil for the system's
 	start time.Time

@@ -49,8 +49,9 @@ func PlanFrom(ctx context.Context) string {
 	return plan
 }
 
-// WithEntry returns a context whose calls are made while serving the named entry,
-// as well as any that ctx has.
+// WithEntry returns a context whose calls count as made while serving the named
+// entry point, in addition to any that ctx has. Limits that list entries apply only
+// to such calls.
 func WithEntry(ctx context.Context, entry string) context.Context {
 	return context.WithValue(ctx, entryKey{}, append(slices.Clip(EntriesFrom(ctx)), entry))
 }
@@ -86,8 +87,8 @@ func KeyFrom(ctx context.Context, name string) (value string, ok bool) {
 	return "", false
 }
 
-// Keys yields the name and value of each key on ctx, newest first. A name that
-// was set twice comes twice, and the first counts.
+// Keys yields the name and value of each key on ctx, newest first. A name that was
+// set twice is yielded twice, and the newer value is the one in effect.
 func Keys(ctx context.Context) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		k, _ := ctx.Value(keyKey{}).(*keys)

@@ -35,7 +35,7 @@ type Reason uint8
 // The reasons for a refusal.
 const (
 	ReasonOpen         Reason = iota // matches ErrOpen
-	ReasonThrottled                  // the adaptive throttle, which stands in for a breaker; matches ErrOpen
+	ReasonThrottled                  // the adaptive throttle; matches ErrOpen
 	ReasonRateLimited                // matches ErrRateLimited
 	ReasonBulkheadFull               // matches ErrBulkheadFull
 	ReasonOverloaded                 // matches ErrOverloaded
@@ -72,7 +72,7 @@ type Rejection struct {
 	Rule string
 	// Reason is the kind of rule.
 	Reason Reason
-	// Detail says why, in words. It never holds a key or other caller's data.
+	// Detail says why, in words. It never includes a key's value or a caller's name.
 	Detail string
 	// RetryAfter is the soonest that another try may pass, or 0 if unknown.
 	RetryAfter time.Duration

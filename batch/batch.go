@@ -1,14 +1,14 @@
-// Package batch spares a dependency work that it has done or is doing already.
+// Package batch saves a dependency from work that it has done or is doing already.
 //
 //   - A [Collapser] gathers calls for single keys into batches.
 //   - A [Cache] fetches each key once in a request.
 //   - A [LastGood] answers with an earlier value while the dependency fails.
 //
-// All three hand one value to several callers, who must not change it. A key
-// must hold all that the value depends on, such as the user it is for.
+// All three give one value to several callers, who must not change it. A key must
+// include everything that the value depends on, such as the user it is for.
 //
-// The package needs no Guard. With one, a spillway.Loader combines the three
-// under a resource's collapse, request_cache and last_good rules.
+// The package needs no Guard. With one, use a spillway.Loader, which combines the
+// three under a resource's collapse, request_cache and last_good rules.
 package batch
 
 import "sync/atomic"

@@ -16,9 +16,9 @@ type scope struct {
 	shelves sync.Map // *Cache[K, V] to *shelf[K, V]
 }
 
-// WithScope begins a request: every [Cache] remembers what is fetched under the
-// returned context, and only for calls under it. The memory goes with the
-// context; there is nothing to close.
+// WithScope begins a request. Every [Cache] remembers what is fetched under the
+// returned context, and shares it only with calls under that context. The memory is
+// freed with the context; there is nothing to close.
 func WithScope(ctx context.Context) context.Context {
 	return context.WithValue(ctx, scopeKey{}, new(scope))
 }

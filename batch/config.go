@@ -26,11 +26,11 @@ type CollapseConfig struct {
 	// MaxBatch is the most distinct keys in a batch. A full batch leaves at once.
 	// The default is 100.
 	MaxBatch int `yaml:"max_batch,omitempty"`
-	// JoinInFlight lets a call share a fetch of its key that has already begun,
-	// which stops a stampede however slow the fetch is. It is off by default,
-	// because such a call may miss a write made just before it. In case the fetch
-	// has hung, no more join once those who began it have all left, or once one
-	// who joined has timed out after 100 ms or more.
+	// JoinInFlight lets a call share a fetch of its key that has already begun, which
+	// prevents a stampede however slow the fetch is. It is off by default, because
+	// such a call may miss a write made just before it. A fetch that may have hung
+	// takes no more callers: that is, once its original callers have all returned, or
+	// a later one has timed out after 100ms or more.
 	JoinInFlight bool `yaml:"join_in_flight,omitempty"`
 	// DryRun counts the calls that would share a batch, and fetches each alone.
 	DryRun bool `yaml:"dry_run,omitempty"`
@@ -100,7 +100,7 @@ type LastGoodConfig struct {
 	// MaxEntries is the most keys kept. The least recently used goes first. The
 	// default is 1,000.
 	MaxEntries int `yaml:"max_entries,omitempty"`
-	// DryRun counts the failures that would be covered, and covers none.
+	// DryRun counts the failures that would get an older value, and serves none.
 	DryRun bool `yaml:"dry_run,omitempty"`
 	// Disabled switches the rule off and drops the values.
 	Disabled bool `yaml:"disabled,omitempty"`

@@ -1,13 +1,14 @@
-// Package breaker stops calls to a dependency that is failing, and lets them
-// through again when it recovers.
+// Package breaker stops calls to a dependency that is failing, and lets them through
+// again when it recovers. Make a [Breaker] with [New], and run calls through
+// [Breaker.Do]. With a Guard, write a breaker rule instead.
 //
-// A [Breaker] is closed while calls succeed. When a trigger of its [Config] is
-// reached it opens and refuses everything. After a wait it is half-open, and a
-// few probes decide whether it closes or opens again. A [Throttle] suits a
+// A Breaker is closed while calls succeed. When a trigger of its [Config] is reached
+// it opens and refuses everything. After a wait it is half-open, and a few trial
+// calls, the probes, decide whether it closes or opens again. A [Throttle] suits a
 // dependency that fails in part: it refuses only a share of the calls.
 //
-// Both are exact under concurrency, run no goroutine or timer, and allocate only
-// to refuse. With no timer, a change that is due takes place at the next call.
+// Both count exactly under concurrency, and allocate only to refuse. They have no
+// goroutine or timer, so a change of state that is due happens at the next call.
 package breaker
 
 import (
@@ -63,10 +64,10 @@ func NewOn(timeline *admit.Timeline, cfg Config, changed func(Transition)) (*Bre
 // Do runs work on the caller's goroutine, unless ctx has ended or the breaker
 // refuses. A refusal is an [*admit.Rejection] that matches [admit.ErrOpen].
 //
-// An error or a panic is a failure, and an error marked by [admit.Expected] a
-// success. An error does not count at all if it is marked by [admit.Shed] or
-// [admit.Unsent], or if the caller cancelled ctx. Nor does it if ctx's deadline
-// gave the work less than 100 ms, until nothing has succeeded for 5 s.
+// An error or a panic is a failure. An error marked by [admit.Expected] is a
+// success. An error is not counted at all if it is marked by [admit.Shed] or
+// [admit.Unsent], or if the caller cancelled ctx. If ctx's deadline gave the work
+// less than 100ms, its expiry counts only once nothing has succeeded for 5s.
 func (b *Breaker) Do(ctx context.Context, work func(context.Context) error) error {
 	t, start, err := b.begin(ctx)
 	if err != nil {
@@ -84,7 +85,7 @@ func (b *Breaker) Do(ctx context.Context, work func(context.Context) error) erro
 }
 
 // Allow is [Breaker.Do] in two steps, for work that does not fit in a function.
-// Unless it returns an error, call done once, with the work's error.
+// If it returns no error, call done once, with the work's error.
 func (b *Breaker) Allow(ctx context.Context) (done func(error), err error) {
 	t, start, err := b.begin(ctx)
 	if err != nil {
@@ -178,10 +179,10 @@ func (b *Breaker) Update(cfg Config) error {
 	return nil
 }
 
-// Subscribe calls listen for each later transition, in order, on a goroutine of
-// its own, so it may block or use the Breaker. A listener that falls over a
-// thousand behind loses the oldest, and [Transition.Missed] says how many. No call
-// begins after unsubscribe has returned.
+// Subscribe calls listen for each later transition, in order, on a separate
+// goroutine, so listen may block or use the Breaker. A listener that falls more than
+// 1,024 transitions behind loses the oldest, and [Transition.Missed] says how many.
+// It is not called again after unsubscribe has returned.
 func (b *Breaker) Subscribe(listen func(Transition)) (unsubscribe func()) {
 	return b.feed.Subscribe(func(t Transition, missed int) {
 		t.Missed = missed

@@ -22,7 +22,8 @@ type Config struct {
 	// Buckets is how many steps Window slides in. With 1 it does not slide, but
 	// starts empty each time. The default is 10.
 	Buckets int `yaml:"buckets,omitempty"`
-	// WindowCalls counts the last so many results, however old, in place of Window.
+	// WindowCalls, if set, counts this many of the latest results, however old,
+	// instead of those in Window.
 	WindowCalls int `yaml:"window_calls,omitempty"`
 	// MinCalls is how many results the window must hold before any trigger counts.
 	// By default ratios need 20, or a full WindowCalls if that is less, and the
@@ -32,15 +33,16 @@ type Config struct {
 	// FailureRatio is the share of failures that opens the breaker. The default
 	// is 0.5 if no other trigger is set.
 	FailureRatio float64 `yaml:"failure_ratio,omitempty" unit:"ratio"`
-	// SlowCall makes a call slow if it takes longer than this, failed or not.
+	// SlowCall, if set, makes a call slow if it takes longer than this, failed or not.
 	SlowCall time.Duration `yaml:"slow_call,omitempty"`
 	// SlowRatio is the share of slow calls that opens the breaker. It needs
 	// SlowCall. The default is 0.5.
 	SlowRatio float64 `yaml:"slow_ratio,omitempty" unit:"ratio"`
-	// FailureCount is the number of failures in the window that opens the breaker.
+	// FailureCount, if set, is the number of failures in the window that opens the
+	// breaker.
 	FailureCount int `yaml:"failure_count,omitempty"`
-	// ConsecutiveFailures is the number of failures in a row, however far apart
-	// in time, that opens the breaker.
+	// ConsecutiveFailures, if set, is the number of failures in a row, however far
+	// apart in time, that opens the breaker.
 	ConsecutiveFailures int `yaml:"consecutive_failures,omitempty"`
 	// CheckOn says when the triggers are checked. The default is after every result.
 	CheckOn CheckOn `yaml:"check_on,omitempty"`
@@ -69,7 +71,8 @@ type Config struct {
 	// HalfOpenFor ends half-open after this long if too few probes have answered.
 	// The default is no limit.
 	HalfOpenFor time.Duration `yaml:"half_open_for,omitempty"`
-	// CloseUndecided makes HalfOpenFor end by closing. By default it opens.
+	// CloseUndecided closes the breaker when HalfOpenFor runs out. By default it
+	// opens.
 	CloseUndecided bool `yaml:"close_undecided,omitempty"`
 	// Ramp lets traffic back gradually after probes close the breaker: the share
 	// admitted grows from a tenth to all over this time. The default is none.
@@ -81,8 +84,8 @@ type Config struct {
 	Disabled bool `yaml:"disabled,omitempty"`
 }
 
-// A CheckOn is a moment at which a closed [Breaker] checks its triggers, for
-// those who need it to decide as another library does.
+// A CheckOn says when a closed [Breaker] checks its triggers. Set it only to match
+// the decisions of another library.
 type CheckOn string
 
 const (

@@ -6,8 +6,8 @@ import (
 	"github.com/spillway/spillway/admit"
 )
 
-// These are for package spillway, which takes several mechanisms
-// step by step through a call on one reading of the clock. Other programs use Do.
+// These types are exported only for package spillway, and may change in any release.
+// Other programs use [Breaker.Do].
 //
 //nolint:revive // one comment covers them
 type (

@@ -90,7 +90,7 @@ type Transition struct {
 	Cause Cause     `json:"cause"`
 	// Counts are those of the window or of the probes, whichever decided.
 	Counts Counts `json:"counts"`
-	// Window is the rule's, or 0 for a window counted in calls.
+	// Window is [Config.Window], or 0 if Config.WindowCalls is set.
 	Window time.Duration `json:"window_ns,omitempty"`
 	// OpenFor is how long an opening will last.
 	OpenFor time.Duration `json:"open_for_ns,omitempty"`
@@ -109,7 +109,7 @@ func (t Transition) String() string {
 
 // A Status is a [Breaker] at one moment.
 type Status struct {
-	// State stays Open after the wait, until a call comes to be the probe.
+	// State stays Open after the wait, until the next call becomes the probe.
 	State State `json:"state"`
 	// Cause is why it is in this state; empty if it has never left Closed.
 	Cause Cause `json:"cause,omitempty"`
@@ -118,12 +118,12 @@ type Status struct {
 	// Counts are the window's if closed, the probes' if half-open, and if open
 	// those that opened it.
 	Counts Counts `json:"counts"`
-	// Window is the rule's, or 0 for a window counted in calls.
+	// Window is [Config.Window], or 0 if Config.WindowCalls is set.
 	Window time.Duration `json:"window_ns,omitempty"`
 	// Needed is the least Counts.Calls that can change the state. A closed breaker
 	// with fewer has too few samples to say that the dependency is healthy.
 	Needed int `json:"needed"`
-	// Streak is the run of failures, if the rule has ConsecutiveFailures.
+	// Streak is the number of failures in a row, if the rule has ConsecutiveFailures.
 	Streak int64 `json:"streak,omitempty"`
 	// OpensOnCall says that, under CheckOnCall, the next call would open the breaker.
 	OpensOnCall bool `json:"opens_on_call,omitempty"`

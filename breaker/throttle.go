@@ -25,7 +25,7 @@ type ThrottleConfig struct {
 	// MinCalls is how many calls the window must hold before any is refused. The
 	// default is 20.
 	MinCalls int `yaml:"min_calls,omitempty"`
-	// MinPass is the share of calls that is always sent, so that recovery is seen.
+	// MinPass is the share of calls that is always sent, so that recovery is noticed.
 	// The default is 0.05.
 	MinPass float64 `yaml:"min_pass,omitempty" unit:"ratio"`
 	// DryRun decides and reports, but runs the calls that it would refuse.
@@ -55,7 +55,7 @@ func (c ThrottleConfig) Validate() error {
 // String says in one line what the rule does, with its defaults filled in.
 func (c ThrottleConfig) String() string {
 	r := c.filled()
-	return fmt.Sprintf("when under %s of at least %s in %v succeed, sends only %v times as many as succeed, and never under %s",
+	return fmt.Sprintf("when under %s of at least %s in %v succeed, sends only %v calls for each success, but at least %s of all calls",
 		percent(1/r.Multiplier), plural(r.MinCalls, "call"), r.Window, r.Multiplier, percent(r.MinPass))
 }
 

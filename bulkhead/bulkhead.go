@@ -1,9 +1,11 @@
-// Package bulkhead limits how many calls run at once, so that one slow
-// dependency cannot take all of a program's goroutines, connections or memory.
+// Package bulkhead limits how many calls run at once, so that one slow dependency
+// cannot take all of a program's goroutines, connections or memory. Make a
+// [Bulkhead] with [New], and run calls through [Bulkhead.Do]. With a Guard, write a
+// bulkhead rule instead.
 //
-// A [Bulkhead] is a weighted semaphore with a bounded priority queue, and can
-// be resized while in use, by hand or by its calls' latency. A [Keyed] gives each
-// user, tenant or caller a limit of its own. Both are exact: no interleaving of
+// A Bulkhead is a weighted semaphore with a bounded priority queue. Its limit can be
+// changed while it is in use, or can adapt to the calls' latency. A [Keyed] gives
+// each user, tenant or caller a separate limit. Both are exact: no interleaving of
 // calls exceeds a limit.
 package bulkhead
 
@@ -66,15 +68,15 @@ func New(cfg Config) (*Bulkhead, error) { return NewOn(admit.NewTimeline(nil), c
 func NewOn(tl *admit.Timeline, cfg Config) (*Bulkhead, error) {
 	b := &Bulkhead{timeline: tl}
 	b.rule.Store(&rule{})
-	b.waiters.SetRanked(true)
+	b.waiters.SetOrder(queue.ByRank)
 	if err := b.Update(cfg); err != nil {
 		return nil, err
 	}
 	return b, nil
 }
 
-// Update changes the rule. Running calls keep their slots, so after a cut none
-// enters until enough have ended. A higher limit lets waiting calls in.
+// Update changes the rule. Running calls keep their slots, so after the limit is
+// lowered no call enters until enough have ended. A higher limit lets waiting calls in.
 func (b *Bulkhead) Update(cfg Config) error {
 	if err := cfg.Validate(); err != nil {
 		return err
@@ -189,7 +191,7 @@ type Status struct {
 	Limit int `json:"limit"`
 	// LimitReason says in words why an adaptive limit is in force, if one is.
 	LimitReason string `json:"limit_reason,omitempty"`
-	// InFlight is the weight that is running. It can exceed a Limit just cut.
+	// InFlight is the weight that is running. It can exceed a Limit that was just lowered.
 	InFlight int `json:"in_flight"`
 	// Waiting is the number of calls in the queue.
 	Waiting int `json:"waiting"`

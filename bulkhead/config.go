@@ -20,17 +20,19 @@ type Config struct {
 	// MaxConcurrent is the most calls, by weight, that may run at once. It is
 	// required, unless Adaptive is set. 0 refuses every call.
 	MaxConcurrent *int `yaml:"max_concurrent,omitempty"`
-	// Adaptive lowers the limit, from MaxConcurrent or none, while calls queue in
-	// the dependency: to the number that keeps it busy. Until a cut is seen to cost
-	// no throughput, calls over it wait whatever MaxWait is, for a few seconds at most.
+	// Adaptive lowers the limit when latency shows that calls are queueing in the
+	// dependency, down to the number that just keeps it busy. MaxConcurrent, if set,
+	// is the upper bound. While a lower limit is being tested, calls over it wait for
+	// up to a few seconds, even past MaxWait.
 	Adaptive bool `yaml:"adaptive,omitempty"`
-	// MaxWait is how long a call may queue for a slot, if its deadline allows.
-	// Higher priorities go first.
-	// By default there is no queue, and a full bulkhead refuses at once.
+	// MaxWait is how long a call may queue for a slot, if its deadline allows. Higher
+	// priorities go first. By default there is no queue, and a full bulkhead refuses
+	// at once.
 	MaxWait time.Duration `yaml:"max_wait,omitempty"`
 	// MaxQueue is the most calls that may queue. The default is 1000.
 	MaxQueue int `yaml:"max_queue,omitempty"`
-	// Scope says who shares MaxConcurrent. By default each process has all of it.
+	// Scope says who shares MaxConcurrent. By default each process has the whole
+	// limit. Other scopes need a Guard in a fleet; see package spillredis.
 	Scope ratelimit.Scope `yaml:"scope,omitempty"`
 	// DryRun keeps count, but refuses and delays nothing.
 	DryRun bool `yaml:"dry_run,omitempty"`
@@ -86,7 +88,7 @@ func (c Config) String() string {
 	if c.MaxWait == 0 {
 		return limit + "; more are refused without waiting"
 	}
-	return fmt.Sprintf("%s; up to %d more wait in order, for at most %v", limit, c.maxQueue(), c.MaxWait)
+	return fmt.Sprintf("%s; up to %d more wait, highest priority first, for at most %v", limit, c.maxQueue(), c.MaxWait)
 }
 
 func atOnce(limit int) string {

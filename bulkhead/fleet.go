@@ -12,9 +12,10 @@ import (
 // A Fleet keeps the slots that several processes share. Package spillredis
 // provides one. Its methods must be safe for concurrent use.
 type Fleet interface {
-	// LeaseSlots records a request, atomically, and returns how many slots its holder
-	// may use from now on. Until the next request, or for Life, it keeps that many
-	// or Held, if more, from all others. It must return within about a second.
+	// LeaseSlots atomically records a request, and returns how many slots its holder
+	// may use from now on. That many slots, or Held if it is more, are reserved for
+	// the holder until its next request or until Life has passed. LeaseSlots must
+	// return within about a second.
 	LeaseSlots(SlotRequest) (int64, error)
 	// State must not block.
 	State() ratelimit.FleetState
@@ -22,9 +23,10 @@ type Fleet interface {
 
 // A SlotRequest says what one holder has and wants of a shared limit.
 type SlotRequest struct {
-	// Name stands for the limit, and Holder for one process's part in it.
+	// Name identifies the limit, and Holder the process.
 	Name, Holder string
-	// Number grows with each request. One that was overtaken must change nothing.
+	// Number grows with each request. A request that arrives after one with a higher
+	// Number must change nothing.
 	Number int64
 	// Limit is the slots of the whole fleet.
 	Limit int64
@@ -60,6 +62,8 @@ type lease struct {
 	asked    int64         // the number of the latest request
 	changed  chan struct{} // closed when there is news for the store
 	renewing bool
+
+	undecided []*dryCall // oldest first
 }
 
 // Join shares b through f, which may be nil, if its Config.Scope is not local.
@@ -97,7 +101,7 @@ func (ls *lease) share(limit int64) int64 {
 // demandChanged tells the store. A goroutine does that for as long as there are calls.
 func (b *Bulkhead) demandChanged() {
 	ls := b.lease
-	if ls.notify(); ls.renewing || b.inFlight()+b.waiters.Len() == 0 {
+	if ls.notify(); ls.renewing || b.idle() {
 		return
 	}
 	ls.renewing, ls.granted = true, 0
@@ -106,6 +110,8 @@ func (b *Bulkhead) demandChanged() {
 	}
 	go b.renew(ls)
 }
+
+func (b *Bulkhead) idle() bool { return b.inFlight()+b.waiters.Len()+len(b.lease.undecided) == 0 }
 
 // leased reports whether the lease has room for a call. A share that is too small
 // for it lets it run alone.
@@ -124,8 +130,9 @@ func (b *Bulkhead) renew(ls *lease) {
 		if b.lease == ls {
 			b.grant()
 			b.refuseUnserved(req.Number)
+			b.decideDry(req.Number)
 		}
-		idle := b.lease != ls || b.inFlight()+b.waiters.Len() == 0
+		idle := b.lease != ls || b.idle()
 		if idle && (req.Wanted == 0 || ls.degraded) {
 			ls.renewing = false
 			return
@@ -138,7 +145,7 @@ func (b *Bulkhead) renew(ls *lease) {
 		switch {
 		case ls.degraded:
 			pause, changed = 2*maxPoll, nil
-		case b.waiters.Len() > 0:
+		case b.waiters.Len()+len(ls.undecided) > 0:
 			pause, poll = poll, min(2*poll, maxPoll)
 		case idle || req.Wanted != int64(b.inFlight()):
 			pause = maxPoll
@@ -157,7 +164,7 @@ func (b *Bulkhead) request(ls *lease) SlotRequest {
 		return req
 	}
 	running := int64(b.inFlight())
-	req.Wanted = running
+	req.Wanted = running + ls.dryDemand()
 	for _, w := range b.waiters.Waiters() {
 		req.Wanted += w.Call.weight
 	}

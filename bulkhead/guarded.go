@@ -11,8 +11,8 @@ import (
 	"github.com/spillway/spillway/internal/judge"
 )
 
-// These are for package spillway, which takes several mechanisms
-// step by step through a call on one reading of the clock. Other programs use Do.
+// These types are exported only for package spillway, and may change in any release.
+// Other programs use [Bulkhead.Do].
 //
 //nolint:revive // one comment covers them
 type (
@@ -32,6 +32,7 @@ type slot struct {
 	weight   int64
 	adaptive *adaptiveLimit // if that counts the call
 	waited   time.Duration  // for that
+	dry      *dryCall
 }
 
 // Acquire takes n slots, queueing for no longer than its rule or left allows, and
@@ -93,5 +94,7 @@ func (b guarded) Release(ctx context.Context, s slot, now, took time.Duration, o
 	}
 	if s.weight > 0 {
 		b.give(s.weight)
+	} else if s.dry != nil {
+		b.releaseDry(s.dry)
 	}
 }

@@ -16,8 +16,8 @@ const (
 	detailFleetFull = "every slot of the fleet is taken"
 	detailQueueFull = "every slot is taken and the queue is full"
 	detailWaited    = "no slot came free in time"
-	detailAdaptive  = "calls queue in the dependency"
-	detailClosed    = "closed while every slot was taken"
+	detailAdaptive  = "the adaptive limit is reached, as calls are queueing in the dependency"
+	detailClosed    = "every slot is taken, and no call can wait after Close"
 )
 
 func refusal(detail string) error {
@@ -94,7 +94,9 @@ func (b *Bulkhead) serve() {
 	if b.lease != nil {
 		b.demandChanged()
 	}
-	b.grant()
+	if b.grant(); b.lease != nil {
+		b.decideDry(0)
+	}
 }
 
 // grant hands free slots to waiters in order. While anyone waits nobody else

@@ -1,8 +1,8 @@
 // Package calllog records a Guard's calls as a log for "spillway replay", which
 // shows what other rules would have done to the same traffic.
 //
-// The log is JSON Lines, with one attempt or refusal to a line. It holds each
-// call's caller and keys, so it is as sensitive as they are.
+// The log is JSON Lines, with one line for each attempt or refusal. It holds each
+// call's caller and keys, which may be personal data.
 package calllog
 
 import (

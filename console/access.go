@@ -25,9 +25,9 @@ func (c *Console) admit(w http.ResponseWriter, r *http.Request, needs access) bo
 	case c.origins.Check(r) != nil:
 		fail(w, http.StatusForbidden, "a page of another origin may not write to the console")
 	case !c.canAuthorize() && needs == readAccess:
-		fail(w, http.StatusForbidden, "reads are protected, and the console has neither a token nor an authoriser")
+		fail(w, http.StatusForbidden, "reads are protected, and the console has neither a token nor an authoriser; set Config.Token or Config.Authorize")
 	case !c.canAuthorize():
-		fail(w, http.StatusForbidden, "writes are off: the console has neither a token nor an authoriser")
+		fail(w, http.StatusForbidden, "writes are off: the console has neither a token nor an authoriser; start it with Config.Token, or SPILLWAY_TOKEN for the command")
 	case c.authorized(r, needs == writeAccess):
 		return true
 	case c.config.Token == "":
@@ -39,8 +39,8 @@ func (c *Console) admit(w http.ResponseWriter, r *http.Request, needs access) bo
 	return false
 }
 
-// Protect returns a handler that lets through to next whoever may read the
-// console. It is for routes that tell as much, such as /metrics.
+// Protect wraps next so that it needs the same authorization as reading the console.
+// Use it for routes that reveal as much, such as /metrics.
 func (c *Console) Protect(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if c.admit(w, r, readAccess) {

@@ -1,8 +1,8 @@
 // Package console serves a live page and a JSON API for a [spillway.Guard]: its
 // resources, overload state and events, overrides, and an editor for its rules.
 //
-// A [Console] is an [http.Handler]. It listens on nothing by itself, and its page
-// is embedded and fetches nothing from elsewhere. Anyone who reaches it may read,
+// [New] returns an [http.Handler], to be mounted on an internal port. The page is
+// embedded, and loads nothing from other hosts. Anyone who can reach it may read,
 // unless [Config.ProtectReads] is set. Nobody may write until [Config.Token] or
 // [Config.Authorize] is set.
 package console
@@ -23,39 +23,40 @@ import (
 
 const defaultMaxViewers = 64
 
-// Config is what a Console is made from. The zero value gives a read-only one.
+// Config configures a Console. The zero value gives a read-only one.
 type Config struct {
 	// Title names the service in the page's header.
 	Title string
 
-	// Token allows the requests that carry "Authorization: Bearer " and the token.
-	// White space around it, as left by a secret file, is no part of it.
+	// Token, if set, authorizes the requests that send "Authorization: Bearer TOKEN".
+	// White space around it, as left by a secret file, is ignored.
 	Token string
-	// Authorize, if set, decides on the requests that lack the token, as by a
-	// session cookie. Write is false only for reads under ProtectReads. The page
-	// asks with a GET whether it may write, so go by write and not by r.Method.
+	// Authorize, if set, decides on the requests that lack the token, for example by a
+	// session cookie. Write is false only for reads under ProtectReads. Use write and
+	// not r.Method, because the page asks with a GET whether it may write.
 	Authorize func(r *http.Request, write bool) bool
 	// ProtectReads makes reads need the token or Authorize too. The page's own
 	// files, which say nothing of the service, stay open.
 	ProtectReads bool
-	// MaxViewers caps the live streams and, each apart, the other reads and the
-	// edits under way. The default is 64.
+	// MaxViewers caps the live streams. It also caps the reads in progress, and the
+	// edits in progress, each separately. The default is 64.
 	MaxViewers int
 
 	// Fleet, if set, adds the fleet view and carries overrides to every instance.
 	Fleet Fleet
-	// FleetOnly says that the Guard serves no traffic, and is there for its rule
-	// source alone. The Console then reads Fleet even while nobody looks, so that
-	// its charts are full when somebody does.
+	// FleetOnly says that the Guard serves no traffic, and only supplies the rule
+	// source. The Console then reads Fleet even while no page is open, so that its
+	// charts already have history when one is.
 	FleetOnly bool
 
-	// IncidentsOnly, if set, is a directory of incident records, which the page shows
-	// in place of all else. The Guard's own records need no setting.
+	// IncidentsOnly, if set, is a directory of incident records. The page then shows
+	// those records and nothing else. The Guard's own records are shown without it.
 	IncidentsOnly string
 
 	// Controls are shown above the overview.
 	Controls []Control
-	// Logger hears where each write came from. The default is [slog.Default].
+	// Logger gets a line for each write, with the client's address. The default is
+	// [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -131,7 +132,7 @@ func (c *Console) Close() error {
 	return nil
 }
 
-// ServeHTTP goes by the end of the path, so that it need not know its prefix.
+// ServeHTTP routes by the end of the path, so the Console works under any prefix.
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	setSafetyHeaders(w.Header())
 	dir, name := path.Split(r.URL.Path)

@@ -6,15 +6,15 @@ import (
 	"slices"
 )
 
-// A Control is a row of buttons above the overview, of which one is chosen. The
-// demo has them to break its dependencies. Choosing is a write.
+// A Control is a row of buttons above the overview, of which one is chosen. The demo
+// uses controls to break its dependencies. Choosing needs write access.
 type Control struct {
 	// Name identifies it in the API.
 	Name    string   `json:"name"`
 	Label   Text     `json:"label"`
 	Choices []Choice `json:"choices"`
-	// Get returns the value of the present choice, and Set makes another. Both
-	// must be quick and safe for concurrent use. Set gets only values of Choices.
+	// Get returns the value of the current choice, and Set changes it. Both must be
+	// quick and safe for concurrent use. Set gets only values from Choices.
 	Get func() string      `json:"-"`
 	Set func(value string) `json:"-"`
 }
@@ -25,7 +25,7 @@ type Choice struct {
 	Label Text   `json:"label"`
 }
 
-// A Text is a label in the page's languages. English stands in for an empty Chinese.
+// A Text is a label in the page's languages. English is shown if Chinese is empty.
 type Text struct {
 	English string `json:"en"`
 	Chinese string `json:"zh,omitempty"`

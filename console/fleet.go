@@ -20,13 +20,15 @@ const (
 	fleetFresh = frameEvery * 3 / 4
 )
 
-// A Fleet joins the instances of one service. Package spillredis has one. It must
-// be safe for concurrent use, and return when ctx ends. An instance that goes is
-// shown as silent, or as stopped if the Fleet has spillredis's method Silent and
-// that does not list it.
+// A Fleet joins the instances of one service; package spillredis has one. Its
+// methods must be safe for concurrent use, and return when ctx ends.
+//
+// An instance that disappears is shown as silent. If the Fleet also has a method
+// Silent, as spillredis's does, an instance that Silent does not list is shown as
+// stopped.
 type Fleet interface {
 	// Instances returns the latest snapshot of each live instance, this one
-	// included. It is called about once a second while somebody looks, and every
+	// included. It is called about once a second while a page is open, and every
 	// five seconds for five minutes more. The result is not modified.
 	Instances(ctx context.Context) ([]Instance, error)
 	// Override applies o on every instance, this one included, and on those that

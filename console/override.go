@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,8 +15,8 @@ import (
 	"github.com/spillway/spillway/internal/pattern"
 )
 
-// An overrideRequest is the body of POST api/overrides.
-type overrideRequest struct {
+// An OverrideRequest is the JSON body of POST api/overrides, for a client of the console.
+type OverrideRequest struct {
 	Resource string          `json:"resource"`
 	Action   spillway.Action `json:"action"`
 	// For is a duration and not a time, so that the caller's clock does not matter.
@@ -30,16 +31,19 @@ type overrideRequest struct {
 	Unseen bool `json:"unseen,omitempty"`
 }
 
-// An overrideReply says what was done.
-type overrideReply struct {
+// An OverrideReply is the answer to an [OverrideRequest] that succeeded.
+type OverrideReply struct {
 	Resource string `json:"resource"`
 	spillway.Override
 	Fleet bool `json:"fleet"`
 	// DryRun warns that the resource's rules are off or in a dry run, and so is the override.
 	DryRun bool `json:"dry_run,omitempty"`
+	// NothingToEnd says that an end_drill or a release found nothing in force. In a
+	// fleet it is sent on all the same, since an instance's report may be seconds old.
+	NothingToEnd bool `json:"nothing_to_end,omitempty"`
 }
 
-func newOverride(q overrideRequest, now time.Time) (o spillway.Override, err error) {
+func newOverride(q OverrideRequest, now time.Time) (o spillway.Override, err error) {
 	o = spillway.Override{Action: q.Action, Reason: strings.TrimSpace(q.Reason), Share: q.Share}
 	lasts := q.Action == spillway.ForceOpen || q.Action == spillway.ForceClosed || q.Action.IsDrill()
 	length, forErr := optionalDuration("for", q.For, "15m")
@@ -68,15 +72,16 @@ func optionalDuration(key, text, example string) (time.Duration, error) {
 }
 
 func (c *Console) override(w http.ResponseWriter, r *http.Request) {
-	q, ok := readJSON[overrideRequest](w, r)
+	q, ok := readJSON[OverrideRequest](w, r)
 	if !ok {
 		return
 	}
 	fleetWide := c.config.Fleet != nil && !q.Local
-	found, known := c.find(q.Resource, fleetWide)
+	members, complete := c.overrideTargets(fleetWide)
+	found := findResource(members, q.Resource)
 	name, exact := pattern.Parse(q.Resource).Exact()
 	if found.Name == "" && exact && name != q.Resource {
-		found, known = c.find(name, fleetWide)
+		found = findResource(members, name)
 	}
 	if found.Name != "" {
 		name, exact = found.Name, true
@@ -90,11 +95,14 @@ func (c *Console) override(w http.ResponseWriter, r *http.Request) {
 	case !exact:
 		fail(w, http.StatusBadRequest, `%.200q is a pattern, and an override is for one resource. `+
 			"To refuse all that it matches, give it the rule rate_limit: {limit: 0}", q.Resource)
-	case !known && !q.Unseen:
+	case found.Name == "" && complete && !q.Unseen:
 		reply(w, http.StatusNotFound, problem{Error: fmt.Sprintf("there is no resource %.200q", q.Resource), Unseen: q.Resource})
 	case c.applyOverride(w, r, pattern.Escape(name), o, fleetWide):
 		c.wrote(r, "override", slog.String("resource", name), slog.String("detail", o.String()), slog.Bool("fleet", fleetWide))
-		reply(w, http.StatusOK, overrideReply{Resource: name, Override: o, Fleet: fleetWide, DryRun: found.DryRun || found.Disabled})
+		reply(w, http.StatusOK, OverrideReply{
+			Resource: name, Override: o, Fleet: fleetWide, DryRun: found.DryRun || found.Disabled,
+			NothingToEnd: complete && nothingToEnd(members, name, o.Action),
+		})
 	}
 }
 
@@ -116,19 +124,32 @@ func (c *Console) applyOverride(w http.ResponseWriter, r *http.Request, resource
 	return err == nil
 }
 
-// find looks for a resource without creating it. If the fleet cannot be read, any
-// name may be one of its own.
-func (c *Console) find(name string, fleetWide bool) (found spillway.ResourceSnapshot, known bool) {
-	members := []member{{Instance: Instance{Snapshot: c.guard.Snapshot()}}}
-	if fleetWide {
-		c.followFleet()
-		reading := c.readFleet(fleetTimeout)
-		members, known = append(members, reading.members...), reading.err != nil
+// overrideTargets returns the instances that an override is for. They are not
+// complete if the fleet cannot be read.
+func (c *Console) overrideTargets(fleetWide bool) (members []member, complete bool) {
+	members = []member{{Instance: Instance{Snapshot: c.guard.Snapshot()}}}
+	if !fleetWide {
+		return members, true
 	}
+	c.followFleet()
+	reading := c.readFleet(fleetTimeout)
+	others := slices.DeleteFunc(slices.Clone(reading.members), func(m member) bool { return m.Local })
+	return append(members, others...), reading.err == nil
+}
+
+// findResource returns the zero value if no member has the resource.
+func findResource(members []member, name string) spillway.ResourceSnapshot {
 	for _, m := range members {
 		if r := m.resource(name); r != nil {
-			return *r, true
+			return *r
 		}
 	}
-	return found, known
+	return spillway.ResourceSnapshot{}
+}
+
+func nothingToEnd(members []member, name string, action spillway.Action) bool {
+	return (action == spillway.EndDrill || action == spillway.Release) && !slices.ContainsFunc(members, func(m member) bool {
+		r := m.resource(name)
+		return r != nil && (r.Drill != nil || r.Override != nil && action == spillway.Release)
+	})
 }

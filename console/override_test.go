@@ -103,3 +103,24 @@ func TestAPatternIsRefusedButANameMayHoldAStar(t *testing.T) {
 		}
 	}
 }
+
+func TestEndingWhatIsNotInForceSaysSo(t *testing.T) {
+	g := guardWithRules(t, someRules)
+	g.Resource("db")
+	c := newConsole(t, g, Config{Token: token})
+	const drill = `"drill_fail", "share": 1, "for": "1m", "reason": "game day"`
+	for i, step := range []struct {
+		action  string
+		nothing bool
+	}{
+		{`"end_drill"`, true}, {`"release"`, true}, {`"reset"`, false},
+		{drill, false}, {`"end_drill"`, false}, {`"end_drill"`, true},
+		{drill, false}, {`"release"`, false},
+		{`"force_open"`, false}, {`"end_drill"`, true}, {`"release"`, false}, {`"release"`, true},
+	} {
+		w := postOverride(c, `{"resource": "db", "action": `+step.action+`}`)
+		if want(t, w, 200, ""); strings.Contains(w.Body.String(), `"nothing_to_end":true`) != step.nothing {
+			t.Errorf("step %d: %s", i, w.Body)
+		}
+	}
+}

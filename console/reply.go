@@ -82,7 +82,7 @@ func readJSONUpTo[T any](w http.ResponseWriter, r *http.Request, limit int64) (v
 		err = errors.New("it holds more than one value")
 	}
 	if err != nil {
-		fail(w, http.StatusBadRequest, "the body is not the JSON wanted: %v", err)
+		fail(w, http.StatusBadRequest, "the body is not the JSON that this route takes: %v", err)
 	}
 	return value, err == nil
 }

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// maxRules is less than a rule file may hold, because parsing takes about a
-	// hundred times the text's size, from the service's own memory.
+	// maxRules is less than a rule file may hold, because each edit is parsed
+	// several times, with the service's own memory and CPU.
 	maxRules = 2 << 20
 	// storeTimeout bounds a call to the rule source or the fleet that a person waits for.
 	storeTimeout = 5 * time.Second

@@ -55,7 +55,7 @@ func guardMetrics() []Metric {
 		quota("spillway.quota.keys", "{key}", "Values of its key that a quota tracks.",
 			func(s ratelimit.Status) (float64, bool) { return float64(s.Keys), s.Keyed }),
 
-		single("spillway.rules.stale", "{state}", "1 while the rule source is bad and the last good rules stay in force.",
+		single("spillway.rules.stale", "{state}", "1 while the rule source is invalid or unreachable, and the last good rules stay in force.",
 			func(s *snapshot) float64 { return oneIf(s.Rules.Error != "") }),
 		single("spillway.rules.applied_timestamp", "s", "When the rules in force were applied, since the Unix epoch.",
 			func(s *snapshot) float64 { return float64(s.Rules.Applied.Unix()) }),

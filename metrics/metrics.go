@@ -1,5 +1,6 @@
-// Package metrics lists the figures that Spillway exports, for exporters. The
-// Prometheus and OpenTelemetry adapters both read it, so they cannot drift apart.
+// Package metrics lists the metrics that Spillway exports. Programs use spillprom or
+// spillotel, which are both built on it. To write another exporter, start with [All]
+// and [Duration].
 package metrics
 
 import (
@@ -27,8 +28,8 @@ type Metric struct {
 // Emit takes one value, with a value for each of its metric's Labels.
 type Emit func(value float64, labels ...string)
 
-// ResourceLabel is the label that holds a resource's name.
-const ResourceLabel = "resource"
+// resourceLabel is the label that holds a resource's name.
+const resourceLabel = "resource"
 
 // All returns every counter and gauge.
 func All() []Metric { return slices.Concat(resourceMetrics(), guardMetrics(), replicaMetrics()) }
@@ -36,7 +37,7 @@ func All() []Metric { return slices.Concat(resourceMetrics(), guardMetrics(), re
 // Duration describes the latency histogram, which has no Read: see [Buckets].
 func Duration() Metric {
 	return Metric{
-		Name: "spillway.call.duration", Unit: "s", Labels: []string{ResourceLabel},
+		Name: "spillway.call.duration", Unit: "s", Labels: []string{resourceLabel},
 		Help: "Duration of attempts that succeeded or failed, without their waits.",
 	}
 }

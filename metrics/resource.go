@@ -99,7 +99,7 @@ func counter(name, unit, help string, read func(*resource, Emit), labels ...stri
 
 func gauge(name, unit, help string, read func(*resource, Emit), labels ...string) Metric {
 	return Metric{
-		Name: name, Unit: unit, Help: help, Labels: append([]string{ResourceLabel}, labels...),
+		Name: name, Unit: unit, Help: help, Labels: append([]string{resourceLabel}, labels...),
 		Read: func(s *spillway.Snapshot, emit Emit) {
 			for i := range s.Resources {
 				read(&s.Resources[i], func(value float64, labels ...string) {

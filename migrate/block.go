@@ -240,7 +240,7 @@ func (b *block) lose(advice string, names ...string) {
 
 // loseRest names the fields that nothing has read. Call it once the rule is made.
 func (b *block) loseRest() {
-	b.lose("the importer knows no such setting", b.unread()...)
+	b.lose("the importer does not know this setting", b.unread()...)
 }
 
 func (b *block) unread() []string {

@@ -147,7 +147,7 @@ func setErrorPercent(b *block, c *breaker.Config, percent int) {
 	switch c.FailureRatio = fraction(float64(min(percent, 100))); {
 	case percent == 0:
 		c.FailureCount = 1
-		b.warn("a threshold of 0%% opens the original on successes alone; this needs one failure")
+		b.warn("with a threshold of 0%%, Hystrix opens even when no call fails; this breaker needs one failure")
 	case percent > 100:
 		b.warn("a threshold of %d%% can never be reached; this opens when every call fails", percent)
 	}
@@ -203,7 +203,7 @@ func hystrixPool(b *block, wait time.Duration) bulkhead.Config {
 	c := bulkhead.Config{MaxConcurrent: &size}
 	if min(queue, threshold) > 0 {
 		c.MaxQueue, c.MaxWait = min(queue, threshold), wait
-		b.explain("The lower of maxQueueSize and queueSizeRejectionThreshold may queue.")
+		b.explain("The queue holds the lower of maxQueueSize and queueSizeRejectionThreshold.")
 	}
 	b.skip(hystrixCosmetic...)
 	b.loseRest()

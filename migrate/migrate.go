@@ -2,10 +2,10 @@
 // resilience4j, Hystrix and tRPC-Go's degrade and hystrix plugins into Spillway
 // rules that make the same decisions.
 //
-// The original's defaults are written out, since Spillway's differ. Whatever
+// The other library's defaults are written out, since Spillway's differ. Whatever
 // cannot be carried over gets a [Note], and a value that makes no sense is an
 // error. The parts of an application's file that belong to none of these
-// libraries are passed over.
+// libraries are ignored.
 package migrate
 
 import (
@@ -36,7 +36,7 @@ var formats = []Format{Sentinel, SentinelGo, Resilience4j, Hystrix, Degrade}
 // A File is JSON, YAML, Java properties, or a zip of them as Nacos exports. It
 // may hold up to 8 MiB.
 type File struct {
-	// Name is for messages. If it ends in .properties, that settles the syntax.
+	// Name is for messages. If it ends in .properties, Data is read as properties.
 	Name string
 	Data []byte
 }
@@ -118,7 +118,7 @@ func wrap(text string) string {
 // lists the problems found, each with its file and place.
 func Import(opts Options, files ...File) (Result, error) {
 	if opts.From != "" && !slices.Contains(formats, opts.From) {
-		return Result{}, fmt.Errorf("unknown format %.40q: want one of %v", opts.From, formats)
+		return Result{}, fmt.Errorf("unknown format %.40q; the formats are %v", opts.From, formats)
 	}
 	if len(files) == 0 {
 		return Result{}, errors.New("no file to import")
@@ -140,7 +140,7 @@ func Import(opts Options, files ...File) (Result, error) {
 		return Result{}, errors.Join(im.faults...)
 	}
 	if err := im.rules.Validate(); err != nil {
-		return Result{}, fmt.Errorf("the imported rules are beyond what a rule file can hold:\n%w", err)
+		return Result{}, fmt.Errorf("the imported rules have values that a rule file does not allow:\n%w", err)
 	}
 	return Result{im.rules, im.notes}, nil
 }

@@ -105,8 +105,8 @@ func TestBadInputIsRefusedWithItsPlace(t *testing.T) {
 		{bulkhead + "instances.a:\n  maxConcurrentCalls: {{ .Values.calls }}", `in:2: maxConcurrentCalls must be a whole number from 0 to 2147483647, not "{{`},
 		{bulkhead + "instances.a:\n\u00a0\u00a0maxConcurrentCalls: 3", "in:2: a key begins with U+00A0"},
 		{"a=1\n#---\nb=2\npath=C:\\users", "Line 4"},
-		{laughs, "beyond reason"},
-		{"a: &a {b: *a}", "beyond reason"},
+		{laughs, "aliases repeat too many values"},
+		{"a: &a {b: *a}", "aliases repeat too many values"},
 		{strings.Repeat(" ", 8<<20+1), "larger than 8 MiB"},
 		{zipOf(t, file("big", strings.Repeat(" ", 9<<20))), "unpacks to more than 8 MiB"},
 	} {

@@ -27,7 +27,7 @@ func (im *importer) readFile(file File) {
 	case im.opts.From != "":
 		im.fail(file.Name, "holds no %s rules", im.opts.From)
 	default:
-		im.fail(file.Name, "holds no rules: want Sentinel's JSON, or YAML or properties with keys under resilience4j, hystrix or plugins.circuitbreaker")
+		im.fail(file.Name, "holds no rules to import; expected Sentinel's JSON, or YAML or properties with keys under resilience4j, hystrix or plugins.circuitbreaker")
 	}
 }
 
@@ -77,12 +77,12 @@ func (im *importer) readExported(file File) bool {
 	im.wrappers++
 	defer func() { im.wrappers-- }()
 	if im.wrappers > maxWrappers {
-		im.fail(file.Name, "an export lies too deep within others")
+		im.fail(file.Name, "exports are nested too deep")
 		return false
 	}
 	found := ruleWords.Match(file.Data) && im.readText(file)
 	if !found {
-		im.warn(file.Name, "%s holds no rules and is passed over", path.Base(file.Name))
+		im.warn(file.Name, "%s holds no rules and is skipped", path.Base(file.Name))
 	}
 	return found
 }

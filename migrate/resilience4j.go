@@ -115,7 +115,7 @@ func (m *r4jModule) resolve(name string, own *block) *block {
 			if base.text != "" && b == nil {
 				own.im.fail(base.place, "%s names %.40q, which is not under configs", base.name, name)
 			} else if base.text != "" {
-				own.im.fail(base.place, "%s goes in a circle, or too far, at %.40q", base.name, name)
+				own.im.fail(base.place, "%s goes in a circle, or through too many configs, at %.40q", base.name, name)
 			}
 			break
 		}
@@ -150,7 +150,7 @@ func (m *r4jModule) keepBackoff(merged *block, chain []*block) {
 			merged.set(chain[nearest].values[key])
 		}
 		if ok && v.place != merged.values[key].place {
-			merged.warn("%s = %s is left out: resilience4j heeds it only in the block that sets %s", v.name, clip(v.text), m.wait)
+			merged.warn("%s = %s is left out: resilience4j uses it only in the block that sets %s", v.name, clip(v.text), m.wait)
 		}
 	}
 }
@@ -162,7 +162,7 @@ func r4jBackoff(b *block, longestField string) (multiplier, jitter float64, long
 		if b.has("exponentialBackoffMultiplier") {
 			longest = b.duration(longestField, 0, time.Millisecond)
 		} else {
-			b.lose("resilience4j heeds it only with exponentialBackoffMultiplier", longestField)
+			b.lose("resilience4j uses it only with exponentialBackoffMultiplier", longestField)
 		}
 		multiplier = b.number("exponentialBackoffMultiplier", 1.5, 1, 1000)
 	}
@@ -262,7 +262,7 @@ func (im *importer) r4jRateLimiter(b *block, key string) {
 		Window:  ratelimit.WindowFixed,
 	}
 	if !b.has("limitRefreshPeriod") {
-		b.warn("resilience4j's default period is 500ns, so this limits next to nothing")
+		b.warn("resilience4j's default period is 500ns, so this limit has almost no effect")
 	}
 	b.loseRest()
 	im.addRateLimit(b, key, c)

@@ -180,7 +180,7 @@ func sentinelScope(b *block, possible bool) ratelimit.Scope {
 	}
 	switch {
 	case len(cluster) == 0 || cluster[0].whole("thresholdType", 0, 0, 1) == 0:
-		b.warn("the cluster's limit was this many for each instance, pooled; here each instance keeps its own")
+		b.warn("in Sentinel's cluster mode, the instances pooled this limit; here each instance has its own")
 	case !possible:
 		b.warn("not carried over: clusterMode, which cannot be combined with the rest of this rule; each instance gets the whole limit")
 	default:
@@ -210,7 +210,7 @@ func (im *importer) addFlow(b *block, key string, f flow) {
 		least = cmp.Or(f.ColdFactor, 3)
 	}
 	if limit := *f.Limit; !f.paced && limit > 0 && limit < least {
-		b.warn("with a limit under %v Sentinel never admits a call; this does", least)
+		b.warn("with a limit under %v Sentinel never admits a call; this rule admits some", least)
 	}
 	if len(f.Callers) > 0 || f.PerCaller {
 		b.warn(nameCallers)

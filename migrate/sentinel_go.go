@@ -136,7 +136,7 @@ func (im *importer) sentinelGoBreaker(b *block, key string) {
 		c.FailureCount = max(int(b.number("threshold", 0, 0, most)), 1)
 	}
 	if b.number("threshold", 0, 0, most) == 0 {
-		b.warn("a threshold of 0 opens the original on good calls alone; this needs a bad one")
+		b.warn("with a threshold of 0, sentinel-golang opens even when every call is good; this breaker needs one bad call")
 	}
 	if c.Probes > 0 {
 		b.warn("with probeNum, sentinel-golang admits every call while half-open and reopens at the first bad one; this admits %d and judges them by the threshold", c.Probes)

@@ -68,7 +68,7 @@ func (im *importer) addHotRule(b *block, key string, h hotRule) {
 	case h.key == "":
 		im.addBulkhead(b, key, bulkhead.Config{MaxConcurrent: &h.limit})
 	case h.onlyOverrides:
-		b.explain("Other values had no limit, hence the largest there is.")
+		b.explain("Other values had no limit, so they get the largest limit allowed.")
 		im.addKeyConcurrency(b, key, bulkhead.KeyedConfig{MaxConcurrent: new(check.MaxCalls), Key: h.key, SkipMissing: true, Overrides: h.overrides})
 	default:
 		im.addKeyConcurrency(b, key, bulkhead.KeyedConfig{MaxConcurrent: &h.limit, Key: h.key, SkipMissing: true, Overrides: h.overrides})

@@ -54,7 +54,7 @@ func (im *importer) readJSON(file, text string) bool {
 		return c.exported || im.addDocuments(file, im.readYAML(file, text)) // JSON is YAML too
 	}
 	for _, stray := range c.strays {
-		im.warn(file, "not carried over, as it is no rule that the importer knows: %.200s", stray)
+		im.warn(file, "not carried over, because the importer does not know this kind of rule: %.200s", stray)
 	}
 	format := im.sentinelFormat(file, c.rules)
 	if format != Sentinel && format != SentinelGo {

@@ -23,7 +23,7 @@ resources:
 	{"cluster", `[{"resource":"a","count":3,"clusterMode":true,"clusterConfig":{"thresholdType":1}},{"resource":"b","count":3,"clusterMode":true}]`, `
 resources:
   a: {rate_limit: {limit: 3, per: 1s, window: sliding, buckets: 2, scope: fleet}}
-  b: {rate_limit: {limit: 3, per: 1s, window: sliding, buckets: 2}}`, []string{"Redis", "each instance keeps its own"}},
+  b: {rate_limit: {limit: 3, per: 1s, window: sliding, buckets: 2}}`, []string{"Redis", "each instance has its own"}},
 	{"regular expressions", `[{"resource":"pay\\..*","regex":true,"count":0},{"resource":"a|b","regex":true,"count":1}]`,
 		`resources: {"pay.*": {rate_limit: {limit: 0, per: 1s, window: sliding, buckets: 2}}}`, []string{"for a|b: a pattern has only *"}},
 	{"strict thresholds", `[{"resource":"a","grade":2,"count":5,"timeWindow":3},{"resource":"a","grade":1,"count":0,"timeWindow":3},

@@ -111,7 +111,10 @@ func (im *importer) readYAML(file, text string) []document {
 	for err == nil && len(documents) <= maxDocuments {
 		var root yaml.Node
 		if err = loader.Load(&root); err == nil {
-			f.settings = nil
+			if f.settings = nil; expanded(&root, map[*yaml.Node]int{}) > maxFlattened/nodeCost {
+				err = errExpands(root.Line) // as walk would find, after taking all of its budget
+				break
+			}
 			err = f.walk(&root, nil, root.Line, 0)
 			documents = append(documents, f.settings)
 		}
@@ -125,8 +128,32 @@ func (im *importer) readYAML(file, text string) []document {
 	return documents
 }
 
-// stepCost is about the memory that one step of a path takes.
-const stepCost = 32
+// These are about the memory that one step of a path takes, and one value.
+const (
+	stepCost = 32
+	nodeCost = 4 * stepCost
+)
+
+func errExpands(line int) error {
+	return fmt.Errorf("line %d: the nesting is too deep, or aliases repeat too many values", line)
+}
+
+// expanded counts the values under n, with each alias written out.
+func expanded(n *yaml.Node, anchors map[*yaml.Node]int) int {
+	if n.Kind == yaml.AliasNode {
+		return anchors[n.Alias]
+	}
+	count := 1
+	for i, child := range n.Content {
+		if n.Kind != yaml.MappingNode || i%2 == 1 {
+			count = min(count+expanded(child, anchors), maxFlattened)
+		}
+	}
+	if n.Anchor != "" {
+		anchors[n] = count
+	}
+	return count
+}
 
 // A flattener turns YAML into settings, as Spring does.
 type flattener struct {
@@ -136,8 +163,8 @@ type flattener struct {
 }
 
 func (f *flattener) walk(n *yaml.Node, path []string, line, depth int) error {
-	if f.budget -= len(n.Value) + stepCost*(len(path)+4); f.budget < 0 || depth > maxDepth {
-		return fmt.Errorf("line %d: nesting or aliases expand the file beyond reason", line)
+	if f.budget -= len(n.Value) + nodeCost + stepCost*len(path); f.budget < 0 || depth > maxDepth {
+		return errExpands(line)
 	}
 	add := func(text string) {
 		place := fmt.Sprintf("%s:%d", f.file, line)

@@ -38,7 +38,7 @@ var misplaced = regexp.MustCompile(`(?i)(^|[._])(resilience4j[._][\w-]+[._](inst
 func (im *importer) checkKey(s setting) {
 	for _, step := range s.path {
 		if r, _ := utf8.DecodeRuneInString(step); r > unicode.MaxASCII && unicode.IsSpace(r) {
-			im.fail(s.place, "a key begins with %U, which looks like a space but is none; indent with plain spaces", r)
+			im.fail(s.place, "a key begins with %U, which looks like a space but is not one; indent with plain spaces", r)
 		}
 	}
 	if key := s.key(); s.format() == "" && misplaced.MatchString(key) {

@@ -12,10 +12,10 @@ import (
 )
 
 // Config describes a Shedder. The zero value is the adaptive shedder alone,
-// which needs no tuning. Every other rule is off until it is named.
+// which needs no tuning. Every other rule is off unless it is set.
 type Config struct {
-	// Exempt lists resources, or patterns of them, that always pass and add no
-	// samples, such as health checks. A Guard applies it; a Shedder used alone
+	// Exempt lists resources, or patterns of them, that always pass and are not
+	// measured, such as health checks. A Guard applies it; a Shedder used alone
 	// knows no names.
 	Exempt []string `yaml:"exempt,omitempty"`
 	// Adaptive, if false, switches the adaptive shedder off and leaves only the
@@ -37,9 +37,9 @@ type Config struct {
 	// MaxMeanLatency refuses calls while those that ended in the current and the
 	// previous half second took longer than this on average.
 	MaxMeanLatency *time.Duration `yaml:"max_mean_latency,omitempty"`
-	// MaxLoad applies while the one-minute load average is above it. It then
-	// refuses calls when more are in flight than 1, and than the peak rate of
-	// completions times the shortest duration, both of the last second.
+	// MaxLoad applies while the one-minute load average is above it. Calls are then
+	// refused once more are in flight than the service has shown it can handle: the
+	// last second's peak rate of completions times its shortest duration, and at least 1.
 	MaxLoad *float64 `yaml:"max_load,omitempty"`
 
 	// CPULimit is the number of cores that Pressure measures against. The default
@@ -56,7 +56,7 @@ type Config struct {
 }
 
 // Pressure holds thresholds for readings of the container. Shedding starts when
-// any reading is above its threshold, and ends when all are back. A threshold
+// any reading is above its threshold, and ends when all have recovered. A threshold
 // that is absent, or whose reading is unknown, is off.
 type Pressure struct {
 	// CPU is the threshold for the share of the CPU limit in use.
@@ -65,15 +65,15 @@ type Pressure struct {
 	// page cache and mapped files that the kernel can drop do not count.
 	Memory *float64 `yaml:"memory,omitempty" unit:"ratio"`
 	// Load is the threshold for the load average. It is passed when the
-	// five-minute and one-minute averages are both above it, and is back when the
-	// one-minute average is.
+	// five-minute and one-minute averages are both above it. It has recovered
+	// when the one-minute average has.
 	Load *float64 `yaml:"load,omitempty"`
 	// Keep is the share of calls that pass while shedding. The default is 0.5.
 	Keep *float64 `yaml:"keep,omitempty" unit:"ratio"`
 	// Random picks the calls to keep by chance alone. The default is to shed the
 	// lowest priority first, and within it by key.
 	Random bool `yaml:"random,omitempty"`
-	// Hysteresis is how far below its threshold a reading must fall to be back,
+	// Hysteresis is how far below its threshold a reading must fall to recover,
 	// as a share of the threshold. The default is 0.1.
 	Hysteresis *float64 `yaml:"hysteresis,omitempty" unit:"ratio"`
 	// Interval is the time between decisions. The default is 1s.
@@ -156,7 +156,7 @@ func (c Config) String() string {
 	var parts []string
 	add := func(format string, args ...any) { parts = append(parts, fmt.Sprintf(format, args...)) }
 	if or(c.Adaptive, true) {
-		add("sheds inbound calls, lowest priority first, when callers give up queueing for the CPU, memory or a handler")
+		add("when the service is overloaded, refuses inbound calls, lowest priority first")
 	}
 	if c.Pressure != nil {
 		add("%s", c.Pressure.describe())
@@ -165,7 +165,7 @@ func (c Config) String() string {
 		add("admits at most %s calls a second", number(*c.MaxRate))
 	}
 	if c.MaxConcurrent != nil && c.MaxWait > 0 {
-		add("admits at most %d calls at once, others waiting up to %v", *c.MaxConcurrent, c.MaxWait)
+		add("admits at most %d calls at once, and others wait up to %v", *c.MaxConcurrent, c.MaxWait)
 	} else if c.MaxConcurrent != nil {
 		add("admits at most %d calls at once", *c.MaxConcurrent)
 	}
@@ -173,7 +173,7 @@ func (c Config) String() string {
 		add("refuses calls while mean latency is above %v", *c.MaxMeanLatency)
 	}
 	if c.MaxLoad != nil {
-		add("holds calls in flight to measured capacity while load is above %s", number(*c.MaxLoad))
+		add("limits calls in flight to the measured capacity while load is above %s", number(*c.MaxLoad))
 	}
 	if len(parts) == 0 {
 		add("sheds nothing")
@@ -185,7 +185,7 @@ func (c Config) String() string {
 		add("assumes a memory limit of %d MiB", c.MemoryLimitMiB)
 	}
 	if len(c.Exempt) > 0 {
-		add("always passes %q", c.Exempt)
+		add("never refuses %q", c.Exempt)
 	}
 	if c.DryRun {
 		add("dry run")

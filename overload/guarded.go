@@ -3,7 +3,6 @@ package overload
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
 	"github.com/spillway/spillway/admit"
@@ -11,8 +10,8 @@ import (
 	"github.com/spillway/spillway/internal/adaptive"
 )
 
-// These are for package spillway, which takes several mechanisms step by step
-// through a call on one reading of the clock. Other programs use Do.
+// These types are exported only for package spillway, and may change in any release.
+// Other programs use [Shedder.Do].
 //
 //nolint:revive // one comment covers them
 type (
@@ -80,7 +79,7 @@ func (s guarded) passGates(c adaptive.Call, t *ticket) (err error) {
 
 func (s guarded) passCaps(ctx context.Context, t *ticket, now, left time.Duration, r *rule) (waited bool, err error) {
 	if r.Pressure != nil && s.monitor.shedding.Load() && !s.sieve.keeps(ctx, now, r.Pressure) {
-		return false, refusal("the machine is under pressure", min(r.Pressure.interval(), retryAfter))
+		return false, refusal("a reading is above its threshold in overload.pressure", min(r.Pressure.interval(), retryAfter))
 	}
 	if r.counted {
 		if t.bucket, err = s.ledger.enter(now, &r.Config, s.monitor.loadIsHigh.Load()); err != nil {
@@ -141,7 +140,9 @@ func (s guarded) Optional(now time.Duration, dryRun bool) error {
 		s.shortage.Report(now, time.Second)
 		share = 1
 	}
-	if share > 0 && rand.Float64() < share {
+	// Steps of the golden ratio spread the refusals evenly, whatever the pattern of calls.
+	const golden = 0x9E3779B9
+	if share > 0 && float64(s.optionalTurn.Add(golden))/(1<<32) < share {
 		return refusal("it is optional, and the service is short of capacity", retryAfter)
 	}
 	return nil

@@ -59,9 +59,9 @@ func (j *journal) status() Status {
 func (j *journal) distinct() []Cause { return slices.Compact(slices.Sorted(slices.Values(j.causes))) }
 
 func (j *journal) noteShortage(now time.Duration, short bool) {
-	c := Change{Cause: CauseOptional, State: Calm, Warning: true, Reason: "all optional work is done again"}
+	c := Change{Cause: CauseOptional, State: Calm, Warning: true, Reason: "optional work is no longer refused"}
 	if short {
-		c.State, c.Reason = Shedding, "giving up optional work: the service is short of capacity"
+		c.State, c.Reason = Shedding, "refusing optional work: the service is short of capacity"
 	}
 	j.note(now, c)
 }

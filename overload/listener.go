@@ -70,9 +70,9 @@ func holdsConnections(calls *adaptive.Queue) bool {
 	return calls.Len() >= 20 && time.Duration(calls.Len())*calls.Gap() > 6*probeEvery
 }
 
-// Listener returns a listener that admits new connections before they cost a
-// handshake. It goes under TLS. While the CPU has room it hands on each of l's
-// connections at once and unchanged.
+// Listener wraps l so that, while the CPU is overloaded, a flood of new connections
+// and their TLS handshakes cannot starve the established ones. Put TLS on top of it.
+// While the CPU has room, connections pass through at once and unchanged.
 func (s *Shedder) Listener(l net.Listener) net.Listener {
 	life, end := context.WithCancel(context.Background())
 	return &listener{Listener: l, cpu: s.cpu, life: life, end: end, admitted: make(chan accepted)}

@@ -1,5 +1,6 @@
 // Package overload keeps a server doing useful work when more calls arrive than
-// it can serve, by refusing the excess at the door.
+// it can serve, by refusing the excess as it arrives. A Guard runs a Shedder for
+// every inbound call. To use one alone, call [New] and [Shedder.Do].
 //
 // The adaptive shedder needs no tuning. Calls wait in its queues while the CPU is
 // full, while the heap is near its limit, or while they would queue behind their
@@ -52,6 +53,8 @@ type Shedder struct {
 	journal  journal
 	ledger   ledger
 	sieve    sieve
+
+	optionalTurn atomic.Uint32
 }
 
 // A rule is a Config with what every call asks of it worked out.
@@ -65,11 +68,11 @@ type rule struct {
 // New returns a Shedder, or an error if cfg is invalid. Close it when it is no longer needed.
 func New(cfg Config) (*Shedder, error) { return NewOn(admit.NewTimeline(nil), cfg, nil) }
 
-// NewOn is like [New], on the timeline tl. If changed is not nil it hears of
-// each change in order; it must neither block nor call the Shedder.
+// NewOn is like [New], on the timeline tl. If changed is not nil it is called
+// for each change, in order; it must neither block nor call the Shedder.
 //
-// On an injected clock the adaptive shedder is off, since simulated calls do not
-// answer to it, and the real container is not read.
+// On an injected clock the adaptive shedder is off, since simulated calls put no
+// load on the process, and the real container is not read.
 func NewOn(tl *admit.Timeline, cfg Config, changed func(Change)) (*Shedder, error) {
 	slots, err := bulkhead.NewOn(tl, bulkhead.Config{Disabled: true})
 	if err != nil {

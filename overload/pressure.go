@@ -175,7 +175,7 @@ func (m *monitor) known(now time.Duration, figure string, ok bool) bool {
 	if !ok && !slices.Contains(m.warnedFor, figure) {
 		m.warnedFor = append(m.warnedFor, figure)
 		m.journal.note(now, Change{Cause: CausePressure, State: stateOf(m.shedding.Load()), Warning: true, Readings: []Reading{{Name: figure}},
-			Reason: figure + " is unavailable here, so its threshold is off"})
+			Reason: figure + " cannot be read on this machine, so its threshold is off"})
 	}
 	return ok
 }

@@ -106,7 +106,7 @@ func TestAnUnknownReadingWarnsOnceAndShedsNothing(t *testing.T) {
 		}
 		got := r.play(10*time.Second, flow{rate: 10, route: &r.route, work: func() {}}).results()
 		changes := r.Status().Changes
-		unexpected := func(c Change) bool { return !c.Warning || !strings.Contains(c.Reason, "unavailable") }
+		unexpected := func(c Change) bool { return !c.Warning || !strings.Contains(c.Reason, "cannot be read") }
 		if got.servedShare() < 1 || len(changes) != 2 || slices.ContainsFunc(changes, unexpected) {
 			t.Errorf("served %.2f, with the changes %v", got.servedShare(), changes)
 		}

@@ -50,7 +50,7 @@ type Change struct {
 	State State `json:"state"`
 	// Reason gives the figures behind the change, in words.
 	Reason string `json:"reason"`
-	// Route, Waiting and Readings repeat figures of Reason, for wording it anew.
+	// Route, Waiting and Readings hold the figures in Reason, so that it can be translated.
 	// Route is set for [CauseLatency], and Readings for [CausePressure]: those over
 	// their thresholds or, in a warning, the one that is unknown.
 	Route    string    `json:"route,omitempty"`
@@ -59,8 +59,7 @@ type Change struct {
 	// Warning marks a note that changes no state, such as that a threshold is off
 	// because its reading is unknown.
 	Warning bool `json:"warning,omitempty"`
-	// Remaining lists what calls are still shed for, when shedding ends for one
-	// cause or one route.
+	// Remaining lists the causes that are still shedding when one cause or route stops.
 	Remaining []Cause `json:"remaining,omitempty"`
 }
 
@@ -97,8 +96,8 @@ type Status struct {
 	Limit int `json:"limit"`
 	// Limits lists the routes whose calls queue behind their handlers, by name.
 	Limits []RouteLimit `json:"limits,omitempty"`
-	// Heaviest lists the few keys, else callers, that have lately asked for the most
-	// work, heaviest first. It is known only while calls queue.
+	// Heaviest lists the few keys (or callers, for calls with no key) that have
+	// recently asked for the most work, heaviest first. It is known only while calls queue.
 	Heaviest []Usage `json:"heaviest,omitempty"`
 	// Optional is the share of optional work that is being given up, from 0 to 1.
 	Optional float64 `json:"optional"`
@@ -123,10 +122,10 @@ type RouteLimit struct {
 	Waiting int    `json:"waiting"`
 }
 
-// A Usage is what one key has lately asked of a bottleneck.
+// A Usage is what one key has recently asked of a bottleneck.
 type Usage struct {
-	// Key is the key or the caller's name. One of over 23 bytes may be a secret, and
-	// only its two ends are given.
+	// Key is the key or the caller's name. A key of over 23 bytes may be a secret, so
+	// only its first and last characters are shown.
 	Key string `json:"key"`
 	// Share is its share of the work asked for, served or not, from 0 to 1.
 	Share float64 `json:"share"`

@@ -17,7 +17,7 @@ func BenchmarkReserve(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			l, _ := ratelimit.New(cfg)
 			for now := time.Duration(0); b.Loop(); now += 50 {
-				if _, err := (ratelimit.Guarded{Limiter: l}).Reserve(ctx, now, 1, admit.Forever); err != nil {
+				if _, err := (ratelimit.Guarded{Limiter: l}).Reserve(ctx, now, 1, admit.Forever, false); err != nil {
 					b.Fatal(err)
 				}
 			}

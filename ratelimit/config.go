@@ -20,10 +20,10 @@ const (
 	WindowFixed Window = "fixed"
 	// WindowSliding admits Limit calls in the latest Buckets parts of a period.
 	WindowSliding Window = "sliding"
-	// WindowStrict admits at most Limit calls in any span of one period, wherever
-	// it starts. It is for a quota that somebody else counts. It slides as
-	// WindowSliding does, but remembers a call for two more buckets: one for where
-	// in its bucket the call came, and one for delays on its way.
+	// WindowStrict admits at most Limit calls in any span of one period, wherever it
+	// starts. Use it for a quota that a provider enforces. It slides as WindowSliding
+	// does, but counts each call for two more buckets, to allow for rounding and for
+	// network delay.
 	WindowStrict Window = "strict"
 )
 
@@ -54,8 +54,8 @@ func (s Scope) Validate() error {
 
 // Config is one rate limit. The zero value limits nothing.
 type Config struct {
-	// Limit is how many calls are admitted in each Per. It may be fractional.
-	// Zero refuses every call, and nil none.
+	// Limit is how many calls are admitted in each Per. It may be fractional. Zero
+	// refuses every call. Nil means no limit.
 	Limit *float64 `yaml:"limit,omitempty"`
 	// Per is the period of Limit. The default is 1s.
 	Per time.Duration `yaml:"per,omitempty"`
@@ -68,8 +68,8 @@ type Config struct {
 	// not to wait.
 	MaxWait time.Duration `yaml:"max_wait,omitempty"`
 
-	// Window counts calls by period. The default is a token bucket. A window
-	// holds whole calls: a limit of 2.5 admits 2, and one of 0.2 admits 1 in 5
+	// Window counts calls by period. The default is a token bucket. A window admits
+	// only whole calls: a limit of 2.5 admits 2, and a limit of 0.2 admits 1 in 5
 	// periods.
 	Window Window `yaml:"window,omitempty"`
 	// Buckets is how many steps a sliding window takes in one period. The
@@ -88,18 +88,18 @@ type Config struct {
 	Key string `yaml:"key,omitempty"`
 	// PerCaller gives each caller an allowance of its own; see [admit.WithCaller].
 	PerCaller bool `yaml:"per_caller,omitempty"`
-	// Callers confines the rule to these callers. The default is all.
+	// Callers applies the rule only to these callers. The default is all.
 	Callers []string `yaml:"callers,omitempty"`
-	// ExceptCallers frees these callers from the rule.
+	// ExceptCallers applies the rule to all but these callers.
 	ExceptCallers []string `yaml:"except_callers,omitempty"`
-	// Entries confines the rule to calls made while serving these inbound resources,
-	// by name or pattern; see [admit.WithEntry]. The default is all calls.
+	// Entries applies the rule only to calls made while serving these inbound
+	// resources, by name or pattern; see [admit.WithEntry]. The default is all calls.
 	Entries []string `yaml:"entries,omitempty"`
-	// SkipMissing frees calls that lack the key, or with PerCaller a caller,
-	// from the rule. By default they share one allowance.
+	// SkipMissing lets calls pass that lack the key or, with PerCaller, a caller. By
+	// default they share one allowance.
 	SkipMissing bool `yaml:"skip_missing,omitempty"`
 	// Plans replaces Limit for the keys or callers on these plans; see
-	// [admit.WithPlan]. An override comes before a plan.
+	// [admit.WithPlan]. Overrides take precedence.
 	Plans map[string]float64 `yaml:"plans,omitempty"`
 	// Overrides replaces Limit for some values of the key, or some callers.
 	Overrides map[string]float64 `yaml:"overrides,omitempty"`
@@ -109,8 +109,8 @@ type Config struct {
 	// override. The default is 100,000, which takes about 18 MB.
 	MaxKeys int `yaml:"max_keys,omitempty"`
 
-	// Related names a resource whose calls spend the allowance. The calls under
-	// this rule spend nothing, and are refused while none is left.
+	// Related, if set, names another resource whose calls spend the allowance. The
+	// calls under this rule spend nothing, and are refused while none is left.
 	Related string `yaml:"related,omitempty"`
 	// Scope says who shares the limit. The default is ScopeLocal.
 	Scope Scope `yaml:"scope,omitempty"`

@@ -70,7 +70,7 @@ func (c Config) describeAllowance() string {
 	case s.burst == 1:
 		return rate + ", evenly spaced"
 	}
-	return fmt.Sprintf("%s, up to %d at once", rate, s.burst)
+	return fmt.Sprintf("%s, in bursts of up to %d", rate, s.burst)
 }
 
 func (c Config) describeWho() string {

@@ -12,7 +12,7 @@ import (
 // provides one. Its methods must be safe for concurrent use.
 type Fleet interface {
 	// Lease takes permits from a shared allowance, atomically. It is called on a
-	// goroutine of its own, and must return in the end, but may take its time.
+	// separate goroutine, so it may be slow, but it must return eventually.
 	Lease(LeaseRequest) (Lease, error)
 	// State is asked on every call, so it must not block.
 	State() FleetState
@@ -22,7 +22,7 @@ type Fleet interface {
 type FleetState struct {
 	// Instances is how many share each limit, or the best guess at it.
 	Instances int
-	// Degraded is set while the store is not worth asking.
+	// Degraded is set while the store is unreachable.
 	Degraded bool
 	// MaxWait is the longest that a call waits to hear from the store.
 	MaxWait time.Duration
@@ -41,7 +41,7 @@ type LeaseRequest struct {
 	Per     time.Duration
 	Burst   int64
 	Buckets int
-	// Strict marks a window whose buckets to come can be booked.
+	// Strict marks a window whose future buckets can be reserved.
 	Strict bool
 
 	// Least and Most bound the permits to grant. If Least cannot be had, none are.
@@ -158,6 +158,9 @@ func (l *Limiter) reserveInFleet(r *rule, s *shape, m *meter, value string, c ca
 		if patience <= 0 {
 			break
 		}
+		if c.dry {
+			return turn{}, ls.presume(c.n)
+		}
 		if err := l.awaitAnswer(ls, c, patience); err != nil {
 			return turn{}, err
 		}
@@ -207,7 +210,7 @@ func (l *Limiter) ask(mb *member, ls *lease, value string, n int64, longest time
 		defer m.mu.Unlock()
 		if err != nil {
 			ls.failedUntil = now + retryFailed
-			ls.unreported += req.Spent
+			ls.unreported, ls.presumed = ls.unreported+req.Spent+ls.presumed, 0
 		} else {
 			ls.receive(req, got, now)
 		}

@@ -190,7 +190,7 @@ func TestPacingAcrossAFleet(t *testing.T) {
 	inFleet(t, cfg, 2, func(t *testing.T, _ *memoryFleet, limiters []*ratelimit.Limiter) {
 		start := time.Now()
 		for i := range 4 {
-			got, err := ratelimit.Guarded{Limiter: limiters[i%2]}.Reserve(background, time.Since(start), 1, admit.Forever)
+			got, err := ratelimit.Guarded{Limiter: limiters[i%2]}.Reserve(background, time.Since(start), 1, admit.Forever, false)
 			if i == 3 {
 				_ = rejection(t, err)
 			} else if turn := (time.Since(start) + got.Delay()).Round(10 * ms); err != nil || turn != time.Duration(i)*100*ms {
@@ -202,7 +202,7 @@ func TestPacingAcrossAFleet(t *testing.T) {
 
 func TestACancelledFleetPermitServesTheNextCall(t *testing.T) {
 	inFleet(t, ratelimit.Config{Limit: new(1.0), Per: time.Hour}, 2, func(t *testing.T, _ *memoryFleet, limiters []*ratelimit.Limiter) {
-		got, _ := ratelimit.Guarded{Limiter: limiters[0]}.Reserve(background, 0, 1, admit.Forever)
+		got, _ := ratelimit.Guarded{Limiter: limiters[0]}.Reserve(background, 0, 1, admit.Forever, false)
 		got.Cancel(ms)
 		time.Sleep(time.Minute)
 		if err := limiters[0].Wait(background); err != nil {

@@ -5,9 +5,8 @@ import (
 	"time"
 )
 
-// These are for package spillway, which must give back what one
-// mechanism took when the next refuses. Other programs use [Limiter.Wait] or
-// [Limiter.Do].
+// These types are exported only for package spillway, and may change in any release.
+// Other programs use [Limiter.Wait] or [Limiter.Do].
 //
 //nolint:revive // one comment covers them
 type (
@@ -51,12 +50,12 @@ func (r turn) Cancel(now time.Duration) {
 // for it. Reserve ignores DryRun and Disabled.
 //
 // It blocks only to hear from a [Fleet], for at most [FleetState.MaxWait], and
-// returns ctx's error if ctx ends meanwhile.
-func (l guarded) Reserve(ctx context.Context, now time.Duration, n int, left time.Duration) (turn, error) {
+// returns ctx's error if ctx ends meanwhile. With dry set it never blocks.
+func (l guarded) Reserve(ctx context.Context, now time.Duration, n int, left time.Duration, dry bool) (turn, error) {
 	if t, ok := l.TryReserve(now, n); ok {
 		return t, nil
 	}
-	c := call{ctx: ctx, now: now, n: int64(n), left: left}
+	c := call{ctx: ctx, now: now, n: int64(n), left: left, dry: dry}
 	t, err := l.reserve(c)
 	if err != nil && l.allowWaits(ctx) {
 		return l.reserve(c)

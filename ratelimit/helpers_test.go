@@ -44,7 +44,7 @@ func (r *rig) at(t time.Duration) *rig {
 }
 
 func (r *rig) reserve(ctx context.Context, n int) (ratelimit.GuardedTurn, error) {
-	return r.Reserve(ctx, r.now(), n, admit.Forever)
+	return r.Reserve(ctx, r.now(), n, admit.Forever, false)
 }
 
 func (r *rig) must(ctx context.Context, n int) ratelimit.GuardedTurn {

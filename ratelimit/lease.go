@@ -47,6 +47,7 @@ type lease struct {
 	waiting     int64 // the weight of the calls that wait for it
 	failedUntil time.Duration
 	unreported  int64 // admitted on the local share since the last request
+	presumed    int64 // admitted in a dry run while the answer was on its way
 	unpaid      int64 // admitted on it while the last answer was late, beyond what that granted
 
 	next     time.Duration // the store has nothing for a need of nextNeed before this
@@ -138,6 +139,8 @@ func (ls *lease) receive(req LeaseRequest, got Lease, now time.Duration) {
 	// The first permits of a late answer are for the calls that went on without it.
 	permits := got.Permits - ls.unreported
 	ls.unreported, ls.unpaid = 0, min(max(-permits, 0), ls.meter.shape.burst)
+	permits = max(permits, 0) - ls.presumed
+	ls.presumed, ls.unpaid = 0, ls.unpaid+max(-permits, 0)
 	if permits <= 0 {
 		return
 	}
@@ -192,6 +195,17 @@ func (ls *lease) find(now time.Duration, n int64) (ready time.Duration, held boo
 		}
 	}
 	return 0, false
+}
+
+// presume decides a dry run's call before the store has answered. The call pays
+// from that answer or a later one, so a wrong guess makes a later call the one refused.
+func (ls *lease) presume(n int64) error {
+	if ls.presumed+n > ls.shape.heaviest {
+		return ls.shape.refusal(time.Duration(ls.shape.interval()))
+	}
+	ls.presumed += n
+	ls.meter.charge(n)
+	return nil
 }
 
 // take spends the n permits that find said were there.

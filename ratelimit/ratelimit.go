@@ -1,18 +1,20 @@
-// Package ratelimit limits how often calls may start.
+// Package ratelimit limits how often calls may start. Make a [Limiter] with [New],
+// and call [Limiter.Wait] before each call. With a Guard, write a rate_limit rule
+// instead.
 //
-// A [Limiter] is a token bucket unless its [Config] asks for a fixed or sliding
-// window. Either kind can make calls wait for their turn, warm up from cold,
-// weigh calls, and keep an allowance for each key or caller. A bucket admits at
-// most limit × time + burst, at any rate and however many goroutines call it.
+// A Limiter is a token bucket unless its [Config] asks for a fixed, sliding or
+// strict window. Every kind can make calls wait for their turn, warm up from cold,
+// weigh calls, and keep an allowance for each key or caller. A bucket admits at most
+// limit × time + burst, at any rate and however many goroutines call it.
 //
 // # Keys
 //
-// A keyed limiter tracks at most [Config.MaxKeys] values, and keeps only a hash
-// of each. When it is full, a new value displaces one that has spent little. A
-// hot value, which has been refused or has spent over half its allowance in more
-// than one call, is never displaced, so a flood of others cannot earn it a fresh
-// burst. If there are only hot values, newcomers get places in a small reserve,
-// where they displace each other, those that were refused last.
+// A keyed limiter tracks at most [Config.MaxKeys] values, and keeps only a hash of
+// each. When it is full, a new value replaces one that has spent little of its
+// allowance. A hot value is never replaced, so a flood of other values cannot earn
+// it a fresh burst. A value is hot if it has been refused, or has spent over half of
+// its allowance in more than one call. If every value is hot, new values share a
+// small extra table, from which those that were refused are dropped last.
 package ratelimit
 
 import (
@@ -101,7 +103,7 @@ func (l *Limiter) WaitN(ctx context.Context, n int) error {
 	if err := ctx.Err(); err != nil || r.disabled {
 		return err
 	}
-	t, err := guarded{l}.Reserve(ctx, l.timeline.Now(), n, admit.Forever)
+	t, err := guarded{l}.Reserve(ctx, l.timeline.Now(), n, admit.Forever, r.dryRun)
 	if r.dryRun {
 		return nil
 	}
@@ -128,6 +130,7 @@ type call struct {
 	now  time.Duration
 	n    int64
 	left time.Duration
+	dry  bool // it goes ahead whatever the answer, so it must not wait for the fleet
 
 	waited time.Duration // already, for a turn that it lost
 	extra  time.Duration // to add to the rule's longest wait

@@ -53,7 +53,7 @@ func TestNoRateIsRounded(t *testing.T) {
 			var admitted int64
 			for now := time.Duration(0); now <= 100*time.Second; now += 50 * ms {
 				for n := 1 << 30; n > 0; {
-					if _, err := r.Reserve(background, r.at(now).now(), n, 0); err == nil {
+					if _, err := r.Reserve(background, r.at(now).now(), n, 0, false); err == nil {
 						admitted += int64(n)
 					} else {
 						n /= 2
@@ -158,7 +158,7 @@ func TestAStaleReadingIsNotRefused(t *testing.T) {
 	for name, cfg := range kinds(10) {
 		r := newRig(t, cfg)
 		r.at(5*time.Second).must(background, 1)
-		if _, err := r.Reserve(background, time.Second, 1, admit.Forever); err != nil {
+		if _, err := r.Reserve(background, time.Second, 1, admit.Forever, false); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

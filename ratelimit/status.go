@@ -18,18 +18,18 @@ type Status struct {
 	// Limit while warming up, and while Degraded.
 	Current float64 `json:"current"`
 	// Available is how many calls would be admitted at once. It is 0 if Keyed. In
-	// a fleet it counts only what this instance need not ask for.
+	// a fleet it counts only the permits that this instance already holds.
 	Available int64 `json:"available"`
 
 	// Keyed is set if each key or caller has an allowance of its own.
 	Keyed bool `json:"keyed,omitempty"`
 	// Keys is how many values are tracked, besides those with an override.
 	Keys int `json:"keys,omitempty"`
-	// Forgotten counts values that were displaced before their allowance was
-	// whole again. If it grows, MaxKeys is too low for the traffic.
+	// Forgotten counts the values that were dropped before their allowance had
+	// refilled. If it grows, MaxKeys is too low for the traffic.
 	Forgotten uint64 `json:"forgotten,omitempty"`
-	// Overflowed counts values that found the table full of hot ones, and were
-	// tracked in its reserve, which is not among Keys.
+	// Overflowed counts the new values that found every tracked value hot, and went to
+	// the extra table, which Keys does not count.
 	Overflowed uint64 `json:"overflowed,omitempty"`
 
 	// Instances is the size of the fleet that shares the limit, or 0 if it is local.

@@ -199,9 +199,9 @@ func TestString(t *testing.T) {
 		"sets no limit":                         {},
 		"refuses every call; dry run":           {Limit: new(0.0), DryRun: true},
 		"admits 1 call per 5s in fixed windows": {Limit: new(0.2), Window: "fixed"},
-		"admits 500 calls per 1h, up to 500 at once; shared by the fleet":                 {Limit: new(500.0), Per: time.Hour, Scope: "fleet"},
-		"admits 10 calls per 1s, evenly spaced; a call waits up to 1m30s for its turn":    {Limit: new(10.0), Burst: 1, MaxWait: 90 * time.Second},
-		`admits 2.5 calls per 1s, up to 3 at once, for each caller, except from "a", "b"`: {Limit: new(2.5), PerCaller: true, ExceptCallers: []string{"a", "b"}},
+		"admits 500 calls per 1h, in bursts of up to 500; shared by the fleet":                 {Limit: new(500.0), Per: time.Hour, Scope: "fleet"},
+		"admits 10 calls per 1s, evenly spaced; a call waits up to 1m30s for its turn":         {Limit: new(10.0), Burst: 1, MaxWait: 90 * time.Second},
+		`admits 2.5 calls per 1s, in bursts of up to 3, for each caller, except from "a", "b"`: {Limit: new(2.5), PerCaller: true, ExceptCallers: []string{"a", "b"}},
 	} {
 		if got := cfg.String(); got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -104,7 +104,7 @@ func (l *Limiter) reserveByPriority(r *rule, s *shape, m *meter, value string, c
 		w.source = t.from.refunder.(source)
 		if m.waiters == nil {
 			m.waiters = new(queue.Queue[*waiter])
-			m.waiters.SetRanked(true)
+			m.waiters.SetOrder(queue.ByRank)
 		}
 		w.place = m.waiters.Join(rank, w)
 	}
@@ -231,7 +231,7 @@ func (w *waiter) sleep(ctx, life context.Context) (passed bool, err error) {
 			w.leave(nil)
 			return w.booked.from != nil, nil
 		case life.Err() != nil:
-			err = &admit.Rejection{Reason: admit.ReasonRateLimited, Detail: "the guard is closed", RetryAfter: left}
+			err = &admit.Rejection{Reason: admit.ReasonRateLimited, Detail: "no call can wait after the Guard is closed", RetryAfter: left}
 		case w.place != nil:
 			_, _ = w.place.Wait(ctx, timeline, mu, left) // w itself says what became of it
 			err = ctx.Err()

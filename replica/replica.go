@@ -1,13 +1,16 @@
-// Package replica balances calls over the replicas of a service, and ejects one
-// that fails or hangs while the others work (outlier ejection).
+// Package replica balances calls over the replicas of a service, and ejects one that
+// fails or hangs while the others work (outlier ejection). The gRPC and tRPC
+// adapters and "spillway proxy" use it. To use it in another client, call [Set.Pick]
+// before each call and [Call.Done] after it.
 //
-// A call goes to the replica with the fewest calls in flight. Each replica has a
-// breaker, which compares it with the others and not with a fixed threshold, so
-// what fails everywhere ejects nobody. At most half are ejected, and if most look
-// bad, all are used. An ejected replica gets a rare call as a probe, and returns
-// gradually once one succeeds.
+// A call goes to the replica with the fewest calls in flight. Each replica is
+// compared with the others and not with a fixed threshold, so a failure that happens
+// everywhere ejects none. At most half are ejected, and if most look bad, all are
+// used. An ejected replica gets an occasional call as a probe, and returns gradually
+// once one succeeds.
 //
-// The package does not find replicas or connect to them, and starts no goroutine.
+// The package does not discover replicas or connect to them, and starts no
+// goroutine.
 package replica
 
 import (
@@ -20,14 +23,14 @@ import (
 // forgetAfter is how long a replica is remembered once no call may go to it.
 const forgetAfter = time.Minute
 
-// A Set is what is known of one service's replicas. The zero Set is ready to use.
+// A Set tracks the health of one service's replicas. The zero Set is ready to use.
 // It is safe for concurrent use.
 type Set struct {
-	// OnChange, if set, hears of each replica that is ejected or let back. It must
-	// be quick, and must not use the Set.
+	// OnChange, if set, is called when a replica is ejected or comes back. It must be
+	// quick, and must not use the Set.
 	OnChange func(Status)
-	// Switches, if set, is asked at each call. In a dry run replicas are judged and
-	// reported, but none is left out. While disabled, none is judged either.
+	// Switches, if set, is called at each Pick. In a dry run, bad replicas are
+	// reported but still get calls. While disabled, they are not reported either.
 	Switches func() (dryRun, disabled bool)
 
 	mu        sync.Mutex
@@ -138,8 +141,8 @@ func (s *Set) Pick(ctx context.Context, route string, addresses []string) *Call 
 	return &Call{Index: i, set: s, replica: r, route: hash, number: s.picks, start: now}
 }
 
-// Peek returns the index of a replica that is in use, for a call whose result says
-// nothing of the others, such as a health check. Addresses must not be empty.
+// Peek returns the index of a replica that is in use, for a call whose result should
+// not be counted, such as a health check. Addresses must not be empty.
 func (s *Set) Peek(addresses []string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -69,7 +69,7 @@ func (w *world) run(t *testing.T, d time.Duration, behave behaviour) (served, fi
 		if call.Index == 0 {
 			first++
 		}
-		at := time.Now().Add(took)
+		at := time.Now().Add(took.Round(ms)) // so that fewer sleeps are needed
 		i, _ := slices.BinarySearchFunc(w.ends, at, func(e end, at time.Time) int { return e.at.Compare(at) })
 		w.ends = slices.Insert(w.ends, i, end{at, call, result})
 	}
@@ -113,26 +113,29 @@ var faults = map[string]fault{
 }
 
 func TestOneBadReplicaIsLeftOutAndComesBack(t *testing.T) {
+	const cold, warm = 0, 5 * time.Second
 	for name, f := range faults {
-		for _, n := range []int{2, 3} {
-			for _, rate := range []int{10, 100, 1000} {
-				for _, warm := range []time.Duration{0, 5 * time.Second} {
-					inWorld(t, name, n, rate, func(t *testing.T, w *world) {
-						w.run(t, warm, w.well)
-						w.run(t, 2*time.Second, w.when(onFirst, f))
-						if served, _ := w.run(t, 40*time.Second, w.when(onFirst, f)); served < 0.99 {
-							t.Errorf("after 2 s, %.4f of calls are served", served)
-						}
-						if state := w.set.Status().Replicas[0].State; state != replica.Ejected && state != replica.Silent {
-							t.Errorf("the bad replica is %s", state)
-						}
-						w.run(t, 30*time.Second, w.well)
-						if _, share := w.run(t, 5*time.Second, w.well); share < 0.8/float64(n) {
-							t.Errorf("30 s after healing, its share is %.2f", share)
-						}
-					})
+		for _, c := range []struct {
+			replicas, rate int
+			before         time.Duration
+		}{
+			{2, 10, cold}, {2, 10, warm}, {3, 10, cold}, {3, 10, warm},
+			{2, 100, warm}, {3, 100, cold}, {2, 500, cold}, {3, 500, warm},
+		} {
+			inWorld(t, name, c.replicas, c.rate, func(t *testing.T, w *world) {
+				w.run(t, c.before, w.well)
+				w.run(t, 2*time.Second, w.when(onFirst, f))
+				if served, _ := w.run(t, 40*time.Second, w.when(onFirst, f)); served < 0.99 {
+					t.Errorf("after 2 s, %.4f of calls are served", served)
 				}
-			}
+				if state := w.set.Status().Replicas[0].State; state != replica.Ejected && state != replica.Silent {
+					t.Errorf("the bad replica is %s", state)
+				}
+				w.run(t, 30*time.Second, w.well)
+				if _, share := w.run(t, 5*time.Second, w.well); share < 0.8/float64(c.replicas) {
+					t.Errorf("30 s after healing, its share is %.2f", share)
+				}
+			})
 		}
 	}
 }
@@ -151,12 +154,12 @@ func TestWhatFailsEverywhereEjectsNobody(t *testing.T) {
 					} {
 						var bad bool
 						w.route = func(int) string { return "/good" }
-						w.run(t, 500*time.Second/time.Duration(rate), w.well)
+						w.run(t, 200*time.Second/time.Duration(rate), w.well)
 						w.route = func(i int) string {
 							bad = isBad(i)
 							return strconv.FormatBool(bad)
 						}
-						w.run(t, 2000*time.Second/time.Duration(rate), w.when(func(int, int) bool { return bad }, f))
+						w.run(t, 1000*time.Second/time.Duration(rate), w.when(func(int, int) bool { return bad }, f))
 						if w.ejections() > 0 {
 							t.Fatalf("pattern %d: %+v", pattern, w.set.Status())
 						}

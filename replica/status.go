@@ -15,7 +15,7 @@ const (
 	Silent    State = "silent"    // it has stopped answering, and gets calls only if the others have as many waiting
 	Ejected   State = "ejected"   // it gets only probes
 	Returning State = "returning" // its share is growing
-	Absent    State = "absent"    // it is no longer on offer, as when it cannot be connected to
+	Absent    State = "absent"    // it is no longer given to Pick, as when it cannot be connected to
 )
 
 // A Status describes one replica.
@@ -33,9 +33,10 @@ type Status struct {
 type SetStatus struct {
 	// Replicas is sorted by address.
 	Replicas []Status `json:"replicas"`
-	// MostLookBad says that ejected replicas get calls too.
+	// MostLookBad says that over half of the replicas look bad, so that even the
+	// ejected ones get calls.
 	MostLookBad bool `json:"most_look_bad,omitempty"`
-	// DryRun says so too; see [Set.Switches].
+	// DryRun says that ejected replicas still get calls; see [Set.Switches].
 	DryRun   bool      `json:"dry_run,omitempty"`
 	LastCall time.Time `json:"last_call"`
 }

@@ -24,13 +24,13 @@ const (
 // BudgetConfig limits retries and hedges together. The zero value holds them to
 // 10% of calls, or one a second if that is more.
 type BudgetConfig struct {
-	// Ratio is the share of a retry that each call earns. The default is 0.1.
+	// Ratio is how many retries each call earns. The default is 0.1.
 	Ratio *float64 `yaml:"ratio,omitempty" unit:"ratio"`
-	// MinPerSecond is the allowance of a client too quiet to earn as much. It is
-	// not added to what Ratio earns. The default is 1.
+	// MinPerSecond is how many retries a second are allowed however few calls there
+	// are. It is a minimum, and is not added to what Ratio earns. The default is 1.
 	MinPerSecond *float64 `yaml:"min_per_second,omitempty"`
-	// Burst is how many retries can be saved up. A busy client that earns more
-	// in a second can save that many. The default is 10.
+	// Burst is how many retries can be saved up. A client that earns more than that in
+	// a second can save a second's worth. The default is 10.
 	Burst int `yaml:"burst,omitempty"`
 	// DryRun counts the retries that would be held back, and holds back none.
 	DryRun bool `yaml:"dry_run,omitempty"`
@@ -189,7 +189,8 @@ func (b *Budget) balanceAt(now time.Duration) balance {
 type BudgetStatus struct {
 	// Available is how many retries would be granted now.
 	Available int `json:"available"`
-	// Calls counts deposits, and Granted and Denied withdrawals, from the start.
+	// Calls counts the calls that earned credit, and Granted and Denied the requests
+	// for an extra attempt, since the Budget was made.
 	Calls   uint64 `json:"calls"`
 	Granted uint64 `json:"granted"`
 	Denied  uint64 `json:"denied"`

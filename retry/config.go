@@ -37,7 +37,7 @@ type Config struct {
 	// Jitter varies each wait at random by up to this share of it, either way, so
 	// that callers who failed together do not return together. The default is 0.5.
 	Jitter *float64 `yaml:"jitter,omitempty" unit:"ratio"`
-	// MaxRetryAfter is the longest that a server may ask us to wait. A failure
+	// MaxRetryAfter is the longest that a server may ask a client to wait. A failure
 	// that asks for more is not retried. The default is 30 s.
 	MaxRetryAfter time.Duration `yaml:"max_retry_after,omitempty"`
 	// DryRun counts the retries that would be made, and makes none.

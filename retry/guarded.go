@@ -8,7 +8,7 @@ import (
 	"github.com/spillway/spillway/internal/judge"
 )
 
-// These are for package spillway, which makes the attempts itself.
+// These types are exported only for package spillway, and may change in any release.
 // Other programs use a [Retrier] or a [Hedger].
 //
 //nolint:revive // one comment covers them

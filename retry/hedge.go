@@ -57,7 +57,7 @@ func (c HedgeConfig) String() string {
 		when, cmp.Or(c.Attempts, async.DefaultAttempts))
 }
 
-// A Hedger cuts the slow tail of a dependency's latency, through [Hedge]. Keep
+// A Hedger reduces a dependency's tail latency; see [Hedge]. Keep
 // one for each dependency. It is safe for concurrent use.
 type Hedger struct {
 	budget  *Budget
@@ -90,10 +90,10 @@ func (h *Hedger) Update(cfg HedgeConfig) error {
 // Status returns the counts since the start.
 func (h *Hedger) Status() Status { return h.counts.status() }
 
-// Hedge runs work on a goroutine of its own, and again alongside if it is slow.
-// It returns the first answer, or a failure if every attempt that began has
-// failed. An [admit.Expected] error waits for the attempts that began before it.
-// All attempts' contexts end when it returns; use spillway.Send for a
+// Hedge runs work on a new goroutine and, if it is slow, starts it again while it
+// still runs. It returns the first answer, or a failure if every attempt has failed.
+// After an [admit.Expected] error it first waits for the attempts that began
+// earlier. The contexts of all attempts end when it returns; use spillway.Send for a
 // result that needs its context afterwards, or has to be closed.
 func Hedge[T any](ctx context.Context, h *Hedger, work func(context.Context) (T, error)) (T, error) {
 	if err := ctx.Err(); err != nil {

@@ -1,18 +1,21 @@
-// Package retry repeats calls without making an outage worse.
+// Package retry repeats calls without making an outage worse. Make a [Retrier] with
+// [New], and run calls through [Retrier.Do]. With a Guard, write retry, hedge and
+// retry_budget rules instead.
 //
-// A [Retrier] tries a failed call again after a backoff. A [Hedger] sends a
-// second attempt when the first is slow. Both draw on a [Budget], which by
-// default holds the extra attempts to a tenth of the calls. Use either only for
-// work that is safe to repeat.
+// A Retrier tries a failed call again after a backoff. A [Hedger] sends a second
+// attempt when the first is slow. Both draw on a [Budget], which by default limits
+// the extra attempts to a tenth of the calls. Use either only for work that is safe
+// to repeat.
 //
-// These are never retried: a refusal by any Spillway rule, an error marked with
-// [admit.Expected] or [admit.Permanent], and an error whose retries were used up
-// further in, so that nested retries add up rather than multiply. An error
-// marked with [admit.RetryAfter] is retried no sooner than it says. No wait
-// begins that would outlast the deadline.
+// These errors are never retried:
 //
-// The package needs no Guard. A Guard's retry, hedge and retry_budget rules are
-// [Config], [HedgeConfig] and [BudgetConfig].
+//   - a refusal by any Spillway rule
+//   - an error marked with [admit.Expected] or [admit.Permanent]
+//   - an error that an inner Retrier has given up on, so that nested retries do not
+//     multiply
+//
+// An error marked with [admit.RetryAfter] is retried no sooner than it says. A retry
+// is skipped if its wait would outlast the deadline.
 package retry
 
 import (
@@ -24,8 +27,8 @@ import (
 	"github.com/spillway/spillway/internal/judge"
 )
 
-// A Retrier tries failed calls again. Keep one for each dependency, since its
-// budget is what its calls have earned. It is safe for concurrent use.
+// A Retrier tries failed calls again. Keep one for each dependency, so that
+// each has its own budget. It is safe for concurrent use.
 type Retrier struct {
 	budget *Budget
 	config atomic.Pointer[Config]
@@ -57,10 +60,10 @@ func (r *Retrier) Update(cfg Config) error {
 }
 
 // Do runs work on the caller's goroutine until it succeeds or may not be tried
-// again, and returns its last error. Test that with [errors.Is]: once the
-// retries are used up it is wrapped, so that no outer retry repeats it. If ctx
-// ends during a wait, or its deadline during a retry, the error also matches the
-// one that was being retried.
+// again, and returns its last error. Test that with [errors.Is]: once the retries
+// are used up it is wrapped, so that no outer retry repeats it. If ctx ends during a
+// wait, or its deadline passes during a retry, the error also matches the error that
+// was being retried.
 func (r *Retrier) Do(ctx context.Context, work func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err

@@ -7,8 +7,8 @@ import (
 )
 
 // Format is the part of a [spillway.Source] that understands rule files. Embed it
-// in a Source of your own, which then has Parse, and gives the console's editor
-// its warnings and its list of keys.
+// in a Source of your own. It supplies Parse, and the warnings and the schema that
+// the console's editor shows.
 type Format struct{}
 
 // Parse validates a document's text.
@@ -27,5 +27,5 @@ func (Format) Warnings(doc spillway.Document) []spillway.RuleError {
 	return explain.Warnings(file)
 }
 
-// Schema returns [Schema].
+// Schema returns the JSON Schema of a rule file, for the console's editor.
 func (Format) Schema() string { return schema }

@@ -5,8 +5,8 @@
 // with a file, and saves the console's edits to it. [Marshal] writes rules that
 // were made in Go.
 //
-// A file is taken whole or not at all. The error for an invalid one is a
-// [spillway.RuleErrors] that lists every problem with its line and field.
+// An invalid file is rejected as a whole. The error is a [spillway.RuleErrors]
+// that lists the first 100 problems, each with its line and field.
 package rulefile
 
 import (

@@ -206,7 +206,7 @@ var faulty = []struct{ text, want string }{
 	{"version: 2\nshiny: true", "line 1: version: this release reads version 1, not 2"},
 	{"version: one", "line 1: version: must be a whole number"},
 	{"version: 1\n---\nversion: 1", "line 2: a second document"},
-	{"- a\n- b", "must be a section"},
+	{"- a\n- b", "this is not a rule file"},
 	{"version: 1\nresources:\n", "line 2: resources: has no value"},
 	{"resources:\n  a:\n    breaker:\n", "line 3: resources.a.breaker: has no value; remove it, or give it keys indented under it, {} for the defaults"},
 	{"resources:\n  a:\n    bulkhead:\n", "line 3: resources.a.bulkhead: has no value"},
@@ -217,7 +217,7 @@ var faulty = []struct{ text, want string }{
 	{"version: 1\n# caf\xe9 au lait\n", "line 2: invalid trailing UTF-8 octet (value: 32); save the file as UTF-8"},
 	{"resources:\n  a: {}\n  a: {}", "line 3: resources.a: is written twice; the first is on line 2"},
 	{"resources:\n  [a, b]: {}", "line 2: resources: a key must be plain text"},
-	{"resources: {a: {<<: 3}}", "can merge only a section"},
+	{"resources: {a: {<<: 3}}", "only a section can be merged"},
 	{"resources: &r {a: {<<: *r}}", "the alias *r contains itself"},
 	{"resources: {a: {rateLimit: {limit: 1}}}", "did you mean rate_limit?"},
 	{"resources: {a: {bulkhead: {max_concurent: 1}}}", "did you mean max_concurrent?"},
@@ -323,7 +323,7 @@ func TestTheListOfFaultsIsBounded(t *testing.T) {
 	}
 	_, err := rulefile.Parse([]byte(text.String()))
 	faults, _ := errors.AsType[spillway.RuleErrors](err)
-	if len(faults) != 1001 || faults[1000].Message != "and 500 more errors" {
+	if len(faults) != 101 || faults[100].Message != "stopped after 100 errors; there are more" {
 		t.Errorf("got %d faults", len(faults))
 	}
 }
@@ -357,10 +357,10 @@ func TestMarshalRoundTrips(t *testing.T) {
 }
 
 // The first release limited only a file's size, and what it stored must open.
-func TestOnlyItsSizeLimitsAFile(t *testing.T) {
-	const many = 1_000_001
+func TestALongCommentOrNameIsReadWhole(t *testing.T) {
+	const many = 200_000 // several of the parts that a file is read in
 	rules := mustParse(t, "# "+strings.Repeat(":", many)+"\nresources: {a: {callers: {deny: ['"+strings.Repeat(",", many)+"', b]}}}")
-	if got := len(rules.Resources["a"].Callers.Deny); got != 2 {
-		t.Errorf("got %d callers, want 2", got)
+	if got := rules.Resources["a"].Callers.Deny; len(got) != 2 || len(got[0]) != many {
+		t.Errorf("got the callers %.20q", got)
 	}
 }

@@ -20,7 +20,7 @@ import (
 // allowed, its owner; if the path is a symbolic link, its target is replaced.
 //
 // Write returns [spillway.ErrReadOnly] for a file that cannot be replaced, that
-// nobody has permission to write, or that Kubernetes keeps.
+// nobody has permission to write, or that Kubernetes manages.
 func (s *Source) Write(ctx context.Context, text []byte, ifVersion string) (spillway.Document, error) {
 	if err := ruledoc.CheckSize(s.path, text); err != nil {
 		return spillway.Document{}, err
@@ -35,7 +35,7 @@ func (s *Source) Write(ctx context.Context, text []byte, ifVersion string) (spil
 	case errors.Is(err, fs.ErrNotExist):
 		err = fmt.Errorf("%w: %w", spillway.ErrConflict, err)
 	case errors.Is(err, syscall.EBUSY):
-		err = fmt.Errorf("%w: %s is mounted by itself; mount its directory", spillway.ErrReadOnly, s.path)
+		err = fmt.Errorf("%w: %s is mounted as a single file; mount its directory instead", spillway.ErrReadOnly, s.path)
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
 		err = fmt.Errorf("%w: %w", spillway.ErrReadOnly, err)
 	}
@@ -64,7 +64,7 @@ func (s *Source) writable() (target string, err error) {
 		// The kubelet keeps a volume's files in a directory such as ..2026_01_31_...,
 		// and would undo an edit at its next sync.
 		if strings.HasPrefix(part, "..20") {
-			return "", fmt.Errorf("%w: %s is kept by Kubernetes; edit its ConfigMap", spillway.ErrReadOnly, s.path)
+			return "", fmt.Errorf("%w: %s is managed by Kubernetes; edit its ConfigMap", spillway.ErrReadOnly, s.path)
 		}
 	}
 	return target, errors.Join(mayWrite(target), mayWrite(dir))

@@ -31,14 +31,13 @@ const (
 
 // A Source is a rule file as a [spillway.Source]. It is safe for concurrent use.
 //
-// It looks at the path four times a second and needs no file system events to
-// see a change, so it works alike through an editor's rename, a swap of symbolic links
-// such as a Kubernetes ConfigMap's, a bind mount and a network file system.
+// It checks the path four times a second. So it sees a change even if an editor
+// renames the file or Kubernetes swaps a ConfigMap's links, and on a bind mount or
+// a network file system.
 //
-// Text is taken only once it has stopped changing and, on a local file system
-// under Linux, once its writer has closed it.
-// Elsewhere, a writer that may stall halfway should write another file and
-// rename it.
+// It loads new text only after the text has stopped changing. On a local file
+// system under Linux, it also waits until the writer closes the file. Elsewhere, a
+// writer that may stall halfway should write another file and rename it.
 type Source struct {
 	Format
 
@@ -84,8 +83,8 @@ func (s *Source) Read(ctx context.Context) (spillway.Document, error) {
 	return s.document(seen.data)
 }
 
-// Watch calls changed whenever Read may have something new to say, be it other
-// text or an error, until ctx ends.
+// Watch calls changed whenever Read may return new text or a new error, until
+// ctx ends.
 func (s *Source) Watch(ctx context.Context, changed func()) {
 	s.others.start()
 	defer s.others.stop()

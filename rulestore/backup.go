@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/spillway/spillway/internal/ruledoc"
 )
@@ -20,18 +21,31 @@ func loadBackup(path string) (text []byte, err error) {
 		_, err = ruledoc.Parse(path, text)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("and there is no backup to start from: %w", err)
+		return nil, fmt.Errorf("there is no usable backup to start from: %w", err)
 	}
 	return ruledoc.UTF8(text)
 }
 
-// saveBackup writes s.good. A full or read-only disk does not hold up the rules.
+// saveBackup writes s.good. A full, read-only or stalled disk does not hold up the
+// rules for longer than backupWait. The caller holds s.mu.
 func (s *Source) saveBackup() {
 	if s.config.Backup == "" {
 		return
 	}
-	if err := replaceFile(s.config.Backup, s.good); err != nil {
-		s.config.Logger.Warn("spillway: cannot save the backup of the rules", "source", s.name, "error", err)
+	text, earlier, saved := s.good, s.saved, make(chan struct{})
+	s.saved = saved
+	go func() {
+		defer close(saved)
+		if earlier != nil {
+			<-earlier
+		}
+		if err := replaceFile(s.config.Backup, text); err != nil {
+			s.config.Logger.Warn("spillway: cannot save the backup of the rules", "source", s.name, "error", err)
+		}
+	}()
+	select {
+	case <-saved:
+	case <-time.After(backupWait):
 	}
 }
 

@@ -16,22 +16,29 @@ import (
 
 var errNoAnswer = errors.New("the store has not answered")
 
-// exchange runs f in its turn. It returns when ctx ends even if f does not, since
-// many clients take no context. Only one f is ever left running.
-func (s *Source) exchange(ctx context.Context, f func() error) error {
+// exchange runs ask in its turn and, if that succeeds, keep. It returns when ctx
+// ends even if ask does not, since many clients take no context. Only one is ever
+// left running. The time that keep takes, to parse and to save, is not held against
+// the store.
+func (s *Source) exchange(ctx context.Context, ask func() error, keep func()) error {
 	select {
 	case s.turn <- struct{}{}:
 	case <-ctx.Done():
 		return errNoAnswer
 	}
-	done := make(chan error, 1)
+	answered, kept := make(chan error, 1), make(chan struct{})
 	go func() {
 		defer func() { <-s.turn }()
-		done <- f()
+		defer close(kept)
+		err := ask()
+		if answered <- err; err == nil {
+			keep()
+		}
 	}()
 	select {
-	case err := <-done:
+	case err := <-answered:
 		if err == nil || ctx.Err() == nil {
+			<-kept
 			return err
 		}
 	case <-ctx.Done():
@@ -44,8 +51,10 @@ func (s *Source) refresh(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
 	before := s.snapshot()
+	var asked map[string]value
+	texts := map[string][]byte{}
 	err := s.exchange(limited, func() error {
-		before, texts := s.snapshot(), map[string][]byte{}
+		asked = s.snapshot()
 		for _, key := range s.config.Keys {
 			text, err := s.config.Get(limited, key)
 			if err != nil {
@@ -53,9 +62,8 @@ func (s *Source) refresh(ctx context.Context) error {
 			}
 			texts[key] = text
 		}
-		s.updateSince(before, texts)
 		return nil
-	})
+	}, func() { s.updateSince(asked, texts) })
 	if err == nil {
 		return nil
 	}
@@ -106,10 +114,12 @@ func (s *Source) put(ctx context.Context, text []byte, ifVersion string) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
 	key := s.config.Keys[0]
+	var before map[string]value
 	err := s.exchange(ctx, func() error {
 		s.mu.Lock()
 		doc, _ := s.document() // with none, the version is empty
-		before, err := maps.Clone(s.values), s.unheard()
+		before = maps.Clone(s.values)
+		err := s.unheard()
 		s.mu.Unlock()
 		switch {
 		case err != nil:
@@ -122,9 +132,8 @@ func (s *Source) put(ctx context.Context, text []byte, ifVersion string) error {
 		if err := s.config.Put(ctx, key, text, before[key].text); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
-		s.updateSince(before, map[string][]byte{key: text})
 		return nil
-	})
+	}, func() { s.updateSince(before, map[string][]byte{key: text}) })
 	if errors.Is(err, errNoAnswer) {
 		return fmt.Errorf("%s: %w, and the edit may yet take effect", s.name, err)
 	}

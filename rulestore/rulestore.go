@@ -1,12 +1,13 @@
-// Package rulestore keeps a Guard's rules in a config centre, such as Nacos,
-// Apollo or Consul. For etcd, package spilletcd has it ready made.
+// Package rulestore keeps a Guard's rules in a config centre, such as Nacos, Apollo
+// or Consul. For etcd, use package spilletcd.
 //
-// Either call [Source.Feed] from the store's callback, or give [Config.Get] and
-// let the Source read for itself. With [Config.Put], the console's edits are
-// written back.
+// Make a source with [NewSource], and set it as [spillway.Config.Source]. Either
+// call [Source.Feed] from the store's callback, or set [Config.Get] so that the
+// Source reads the store itself. With [Config.Put], the console's edits are written
+// back.
 //
-// The store is never the outage. While it is away, or holds invalid rules, the
-// last good ones stay in force, and a start takes them from [Config.Backup].
+// While the store is unreachable, or holds invalid rules, the last good rules stay
+// in force. A process that starts meanwhile reads them from [Config.Backup].
 package rulestore
 
 import (
@@ -34,7 +35,9 @@ const (
 	answerTime = 3 * time.Second
 	// backupAfter is how long a start waits for the store if it has a backup.
 	backupAfter = time.Second
-	retryAfter  = time.Second
+	// backupWait is how long new rules wait for their backup to be saved.
+	backupWait = time.Second
+	retryAfter = time.Second
 )
 
 // Config says where the rules are, and how to reach them. Only Keys is required.
@@ -48,27 +51,28 @@ type Config struct {
 	// [migrate.Sentinel]. Each change is translated as by "spillway import". The
 	// console shows the result, and cannot edit it.
 	From migrate.Format
-	// Backup is the path of a file that keeps the last good rules, for a start
-	// while the store is away, empty or invalid. Without it such a start fails.
+	// Backup is the path of a file that keeps the last good rules. It is read at
+	// startup if the store is unreachable, empty or invalid. Without it, such a start
+	// fails.
 	Backup string
 
 	// Get returns what key holds: no text and no error if it does not exist.
 	// Without Get, call [Source.Feed].
 	Get func(ctx context.Context, key string) ([]byte, error)
-	// Watch arranges that changed is called when key may have changed, until ctx
-	// ends, and so makes Get run at once. It may block or return. If it returns an
-	// error, it is called again a second later.
+	// Watch, if set, must call changed whenever key may have changed, until ctx ends.
+	// That makes Get run at once. Watch may block or return. If it returns an error,
+	// it is called again a second later.
 	Watch func(ctx context.Context, key string, changed func()) error
-	// Interval is how often Get runs anyway, which finds lost notifications and
-	// outages. The default is 10s.
+	// Interval is how often Get runs without a notification, to detect lost
+	// notifications and outages. The default is 10s.
 	Interval time.Duration
 	// Put saves an edit. Without it the rules are read-only. Old is what key held
 	// when it was last read. If the store can compare and set, Put should do so,
 	// and fail with [spillway.ErrConflict] if key no longer holds old.
 	Put func(ctx context.Context, key string, text, old []byte) error
 
-	// Logger hears of a backup that cannot be saved, a failing Watch, and what a
-	// translation leaves out. The default is [slog.Default].
+	// Logger gets warnings about a backup that cannot be saved, a failing Watch, and
+	// what a translation leaves out. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -104,6 +108,7 @@ type Source struct {
 	good     []byte           // the last valid rule file, at first the backup's
 	noBackup error            // why the backup could not be read
 	warned   map[string]bool  // the notes on the last translation, which are logged once
+	saved    chan struct{}    // closed when the latest backup is on disk
 	watchers int
 	news     chan struct{} // closed and replaced when Read has something new
 }
@@ -191,8 +196,8 @@ func (s *Source) ruleFile() ([]byte, error) {
 	return text, err
 }
 
-// Read returns the rules as the store last told them. At the start it waits for
-// the store: three seconds, or one if there is a backup to fall back on.
+// Read returns the rules that the store last gave. At startup it waits for the
+// store: three seconds, or one if there is a backup to fall back on.
 func (s *Source) Read(ctx context.Context) (spillway.Document, error) {
 	if err := s.config.validate(); err != nil {
 		return spillway.Document{}, err
@@ -242,7 +247,7 @@ func (s *Source) unheard() error {
 	}
 	for _, key := range s.config.Keys {
 		if _, known := s.values[key]; !known {
-			return fmt.Errorf("%s: nothing has come from the store for %s", s.name, key)
+			return fmt.Errorf("%s: nothing has come from the store for %s; call Source.Feed for every key, even an empty one", s.name, key)
 		}
 	}
 	return nil

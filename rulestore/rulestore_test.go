@@ -204,6 +204,7 @@ func TestStartWithoutTheStore(t *testing.T) {
 				config := s.config(backup)
 				c.spoil(s, &config)
 				if s.hung != nil {
+					defer synctest.Wait() // for the backup of the late answer
 					defer close(s.hung)
 				}
 				began := time.Now()
@@ -383,5 +384,33 @@ func TestInvalidConfig(t *testing.T) {
 		if _, err := spillway.New(spillway.Config{Source: rulestore.NewSource(config)}); err == nil || !strings.Contains(err.Error(), problem) {
 			t.Errorf("got %v, want %q", err, problem)
 		}
+	}
+}
+
+// A slowLog takes its time over each line, as the work around it would on a loaded machine.
+type slowLog time.Duration
+
+func (l slowLog) Write(line []byte) (int, error) {
+	time.Sleep(time.Duration(l))
+	return len(line), nil
+}
+
+func TestOnlyTheStoresOwnTimeCountsAgainstIt(t *testing.T) {
+	notADirectory := filepath.Join(t.TempDir(), "file")
+	must(t, os.WriteFile(notADirectory, nil, 0o600))
+	slowDisk := (&store{text: timeout(1)}).config(filepath.Join(notADirectory, "rules.yaml"))
+	slowDisk.Logger = slog.New(slog.NewTextHandler(slowLog(time.Minute), nil))
+	slowParse := (&store{text: []byte(`[{"resource": "db", "grade": 1, "count": 20}, {"colour": 1}]`)}).config("")
+	slowParse.From, slowParse.Logger = migrate.Sentinel, slog.New(slog.NewTextHandler(slowLog(4*time.Second), nil))
+
+	for took, config := range map[time.Duration]rulestore.Config{time.Second: slowDisk, 4 * time.Second: slowParse} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			g := start(t, rulestore.NewSource(config))
+			if s := g.Snapshot(); time.Since(began) != took || s.Rules.Error != "" || len(g.Rules().Resources) != 1 {
+				t.Errorf("after %v the rules are %+v", time.Since(began), s.Rules)
+			}
+			time.Sleep(time.Minute)
+		})
 	}
 }

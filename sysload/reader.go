@@ -1,5 +1,6 @@
 // Package sysload reads the CPU, memory and load of the container that a process
-// runs in: cgroup v1, v2, a mix of both, or none.
+// runs in: cgroup v1, v2, a mix of both, or none. Get a [Reader] from [System], and
+// call [Reader.Read] at intervals.
 //
 // Each figure falls back on its own, from the cgroup to the host to the process,
 // and comes with its source. One that cannot be read is marked unknown, because

@@ -43,8 +43,8 @@ type Stats struct {
 	MemoryLimit uint64 `json:"memory_limit"`
 	// MemoryHigh is the use at which cgroup v2 slows the process down, if one is set.
 	MemoryHigh uint64 `json:"memory_high"`
-	// MemoryUsed is anonymous memory plus mapped files. Much of it may be free for
-	// the asking: see [Stats.MemoryShare].
+	// MemoryUsed is anonymous memory plus mapped files. Much of it may be
+	// reclaimable: see [Stats.MemoryShare].
 	MemoryUsed uint64 `json:"memory_used"`
 	// WorkingSet is all charged memory but inactive page cache.
 	WorkingSet uint64 `json:"working_set"`
@@ -84,7 +84,7 @@ type Sources struct {
 
 // MemoryShare returns the share of MemoryLimit in use, from 0 to 1, and whether
 // that is known. It is the figure to shed on: it leaves out MappedFiles,
-// Garbage and HeapFree, all of which make way for new work.
+// Garbage and HeapFree, all of which can be reclaimed.
 func (s Stats) MemoryShare() (share float64, known bool) {
 	if !s.Sources.MemoryUsed.Known() || s.MemoryLimit == 0 {
 		return 0, false

@@ -40,7 +40,8 @@ type Config struct {
 	IsActive bool `yaml:"-"`
 	// MaxConcurrentCnt caps the requests in flight, if it is above 0.
 	MaxConcurrentCnt int `yaml:"max_concurrent_cnt"`
-	// MaxTimeOutMs is how long a request over the cap may wait.
+	// MaxTimeOutMs is how long a request over the cap may wait, in milliseconds. By
+	// default it is refused at once.
 	MaxTimeOutMs int `yaml:"max_timeout_ms"`
 }
 

@@ -14,9 +14,10 @@
 //	      max_concurrent_cnt: 10000
 //	      max_timeout_ms: 100
 //
-// On cgroup v2 the original's CPU and memory triggers were off without saying so.
-// Here they work, so a service that looked healthy may start shedding. Setup logs
-// each reading beside its threshold, and the extra key dry_run refuses nothing.
+// On cgroup v2 the original's CPU and memory triggers were silently off. Here they
+// work, so a service that looked healthy may start shedding. Setup logs each reading
+// beside its threshold. To try the thresholds without refusing anything, add
+// "dry_run: true".
 //
 // For a new service use package spilltrpc, which needs no thresholds.
 package degrade
@@ -66,9 +67,9 @@ func init() {
 // each RPC and refusal. Call it before trpc.NewServer, and do not also put the
 // filter of spilltrpc on the same services.
 //
-// The plugin's settings become defaults beneath g's own overload rules. The rest
-// of g's rules stay, and apply too; so does its adaptive shedder, unless they
-// switch that off.
+// The plugin's settings become defaults, which g's own overload rules override. The
+// rest of g's rules apply too, and so does its adaptive shedder unless they switch
+// it off.
 func UseGuard(g *spillway.Guard) {
 	setupMu.Lock()
 	defer setupMu.Unlock()

@@ -16,9 +16,9 @@ import (
 // Periods in seconds, from 1 to 3,600. Set them before Setup.
 var (
 	// UpdateSysPeriod is the longest time between samples. While a threshold is
-	// set there is one each second.
+	// set there is one each second. The default is 30.
 	UpdateSysPeriod = 30
-	// WaitCPUTime is the time over which CPU use is averaged.
+	// WaitCPUTime is the time over which CPU use is averaged. The default is 90.
 	WaitCPUTime = 90
 )
 

@@ -25,9 +25,9 @@ type command struct {
 	circuit  *CircuitBreaker // nil until the command is used
 }
 
-// UseGuard moves every command to g, which stays the caller's to close, and keeps
-// its other rules. Call it at start: settings move, but state does not. With nil,
-// the package makes a Guard of its own, as it does without this call.
+// UseGuard moves every command to g. The caller must still close g, and g keeps its
+// other rules. Call it at startup: the commands keep their settings, but lose their
+// state. With nil, the package makes its own Guard, which is the default.
 func UseGuard(g *spillway.Guard) {
 	registry.mu.Lock()
 	defer registry.mu.Unlock()
@@ -110,7 +110,7 @@ func GetCircuit(name string) (*CircuitBreaker, bool, error) {
 	return c.circuit, first, nil
 }
 
-// IsOpen reports whether the circuit is refusing calls, but for a probe.
+// IsOpen reports whether the circuit is open or half-open.
 func (c *CircuitBreaker) IsOpen() bool { return c.check().State != breaker.Closed }
 
 // check opens the circuit if the next call would, as asking the original does.

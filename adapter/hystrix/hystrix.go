@@ -1,15 +1,16 @@
 // Package hystrix replaces github.com/afex/hystrix-go/hystrix. Change the import,
 // and each command becomes a resource of a [spillway.Guard], which a console can
-// show and a rule file can override.
+// show and a rule file can override. [Guard] returns that Guard, and [UseGuard]
+// replaces it with your own.
 //
-// It answers as the original does. The caller leaves at the timeout, which frees
-// the command's slot and does not cancel its context; refusals for concurrency
-// count as errors; and the circuit errors are the bare values, for use with ==.
-// To bound the work that outlives its timeout as well, use [spillway.Go].
+// It behaves like the original. At the timeout the caller returns and the command's
+// slot is freed, but its context is not cancelled. Refusals for concurrency count as
+// errors. Circuit errors are not wrapped, so they can be compared with ==. To also
+// limit work that outlives its timeout, use [spillway.Go].
 //
-// The main differences are on purpose. Only the probe can close an open circuit, not a
-// success that began before it opened. And a panic in a command does not end the
-// process: it is logged, and is the command's error.
+// There are two main differences, both deliberate. Only the probe can close an open
+// circuit; a success that began before it opened cannot. And a panic in a command
+// does not end the process: it is logged, and becomes the command's error.
 package hystrix
 
 import (

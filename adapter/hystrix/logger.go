@@ -21,7 +21,7 @@ var DefaultLogger = NoopLogger{}
 
 var chosenLogger atomic.Pointer[logger]
 
-// SetLogger makes l hear of circuits that open and close. A Guard given to
+// SetLogger makes l log circuits that open and close. A Guard given to
 // [UseGuard] logs to its own logger instead. Any value with the method
 // Printf(format string, items ...any) will do for l, such as a *log.Logger.
 func SetLogger(l logger) { chosenLogger.Store(&l) }

@@ -19,18 +19,21 @@ var (
 	DefaultErrorPercentThreshold = 50
 )
 
-// CommandConfig is a command's settings. A zero field has its default.
+// CommandConfig is a command's settings. A zero field takes its value from the
+// matching variable, such as [DefaultTimeout].
 type CommandConfig struct {
-	// Timeout is how long the caller waits, in milliseconds.
+	// Timeout is how long the caller waits, in milliseconds. The default is 1000.
 	Timeout int `json:"timeout"`
-	// MaxConcurrentRequests is how many callers may wait at once.
+	// MaxConcurrentRequests is how many calls may run at once. The default is 10.
 	MaxConcurrentRequests int `json:"max_concurrent_requests"`
-	// RequestVolumeThreshold is how many calls in 10 s it takes to open the circuit.
+	// RequestVolumeThreshold is the fewest calls in 10s that can open the circuit. The
+	// default is 20.
 	RequestVolumeThreshold int `json:"request_volume_threshold"`
 	// SleepWindow is how long an open circuit waits before a probe, in milliseconds.
+	// The default is 5000.
 	SleepWindow int `json:"sleep_window"`
-	// ErrorPercentThreshold is the percentage of errors that opens the circuit.
-	// Above 100 it never opens.
+	// ErrorPercentThreshold is the percentage of errors that opens the circuit. Above
+	// 100 it never opens. The default is 50.
 	ErrorPercentThreshold int `json:"error_percent_threshold"`
 }
 
@@ -50,9 +53,9 @@ func Configure(commands map[string]CommandConfig) {
 	}
 }
 
-// ConfigureCommand sets a command's settings, at once and keeping its state. They
-// take the place of what the Guard's patterns say, but give way to an entry for
-// the command's exact name.
+// ConfigureCommand changes a command's settings at once, and keeps its state. The
+// settings take precedence over patterns in the Guard's rules, but not over an entry
+// with the command's exact name.
 func ConfigureCommand(name string, config CommandConfig) {
 	warnOfOriginal()
 	registry.mu.Lock()

@@ -78,14 +78,14 @@ func (x *exchange) Replace(status int, body []byte) {
 func (x *exchange) decode(body []byte) (*dynamicpb.Message, error) {
 	method, ok := x.spec.Schema.(protoreflect.MethodDescriptor)
 	if !ok {
-		return nil, connect.NewError(connect.CodeUnavailable, errors.New("a stand-in reply needs a handler with a Protobuf schema"))
+		return nil, connect.NewError(connect.CodeUnavailable, errors.New("the reply rule cannot be used: the handler has no Protobuf schema"))
 	}
 	message := dynamicpb.NewMessage(method.Output())
 	if len(body) == 0 {
 		return message, nil
 	}
 	if err := protojson.Unmarshal(body, message); err != nil {
-		return nil, connect.NewError(connect.CodeUnavailable, fmt.Errorf("the stand-in reply is not a %s: %w", method.Output().FullName(), err))
+		return nil, connect.NewError(connect.CodeUnavailable, fmt.Errorf("the body of the reply rule is not a %s in JSON: %w", method.Output().FullName(), err))
 	}
 	return message, nil
 }

@@ -1,5 +1,6 @@
-// Package spillconnect puts a [spillway.Guard] in front of Connect handlers, in the
-// Connect, gRPC and gRPC-Web protocols alike. For a client, use [spillhttp.Transport].
+// Package spillconnect puts a [spillway.Guard] in front of Connect handlers, for the
+// Connect, gRPC and gRPC-Web protocols: pass [NewInterceptor] to
+// connect.WithInterceptors. For a client, use [spillhttp.Transport].
 package spillconnect
 
 import (

@@ -1,5 +1,5 @@
 // Package spillecho puts a [spillway.Guard] in front of the routes of an Echo v4
-// server. Package spillecho5 is for v5.
+// server: pass [Middleware] to Use. For v5, use package spillecho5.
 package spillecho
 
 import (
@@ -15,7 +15,7 @@ import (
 // "GET /items/:id". Add it with Use, not Pre, which runs before routing.
 //
 // Only the HTTPErrorHandler knows the status of a handler's error, so it is called
-// here. Middleware further out sees that status, but not the error.
+// here. Outer middleware sees that status, but not the error.
 func Middleware(g *spillway.Guard, opts ...spillhttp.Option) echo.MiddlewareFunc {
 	adapter := spillhttp.NewAdapter(g, opts...)
 	return func(next echo.HandlerFunc) echo.HandlerFunc {

@@ -1,5 +1,5 @@
 // Package spillecho5 puts a [spillway.Guard] in front of the routes of an Echo v5
-// server. Package spillecho is for v4.
+// server: pass [Middleware] to Use. For v4, use package spillecho.
 package spillecho5
 
 import (
@@ -15,7 +15,7 @@ import (
 // "GET /items/:id". Add it with Use, not Pre, which runs before routing.
 //
 // Only the HTTPErrorHandler knows the status of a handler's error, so it is called
-// here. Middleware further out sees that status, but not the error.
+// here. Outer middleware sees that status, but not the error.
 func Middleware(g *spillway.Guard, opts ...spillhttp.Option) echo.MiddlewareFunc {
 	adapter := spillhttp.NewAdapter(g, opts...)
 	return func(next echo.HandlerFunc) echo.HandlerFunc {

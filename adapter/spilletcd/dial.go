@@ -11,9 +11,9 @@ import (
 	"github.com/spillway/spillway"
 )
 
-// Dial is [NewSource] with a client of its own, which stop closes. The client is
-// made when it is first needed, and again until that succeeds. Use Dial with a
-// user name and password: clientv3.New then fails while etcd is away, before
+// Dial is like [NewSource], but makes its own client, which stop closes. It connects
+// on first use, and keeps trying until it succeeds. Use Dial if etcd needs a user
+// name and password: clientv3.New then fails while etcd is unreachable, before
 // [Config.Backup] can help.
 func Dial(etcd clientv3.Config, config Config) (source spillway.Source, stop func()) {
 	var (

@@ -54,7 +54,8 @@ func (e *etcd) start() {
 	e.process = exec.Command(e.program, "--data-dir", filepath.Join(e.dir, "data"),
 		"--listen-client-urls", client, "--advertise-client-urls", client,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer,
-		"--bcrypt-cost", "4", "--heartbeat-interval", "20", "--election-timeout", "200")
+		"--bcrypt-cost", "4", "--heartbeat-interval", "20", "--election-timeout", "200", "--max-request-bytes", "60000",
+		"--unsafe-no-fsync") // a busy disk would stall its writes for seconds
 	e.process.Env = []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH} // etcd 3.4 asks for it on Arm
 	must(e.t, e.process.Start())
 	eventually(e.t, "etcd listens", func() bool {

@@ -1,8 +1,9 @@
-// Package spilletcd keeps a Guard's rules in etcd.
+// Package spilletcd keeps a Guard's rules in etcd. Make a source with [NewSource] or
+// [Dial], and set it as [spillway.Config.Source].
 //
-// A change to the key is in force at once. The console's edits are written to it
-// by compare-and-set, so that none overwrites another. While etcd is away the last
-// good rules stay in force.
+// A change to the key is in force at once. The console's edits are written to it by
+// compare-and-set, so that none overwrites another. While etcd is unreachable the
+// last good rules stay in force.
 package spilletcd
 
 import (
@@ -27,8 +28,9 @@ const watchLife = time.Minute
 type Config struct {
 	// Key holds the rule file.
 	Key string
-	// Backup is the path of a file that keeps the last good rules, for a start
-	// while etcd is away or Key is missing or invalid. Without it such a start fails.
+	// Backup is the path of a file that keeps the last good rules. It is read at
+	// startup if etcd is unreachable, or Key is missing or invalid. Without it, such a
+	// start fails.
 	Backup string
 	// ReadOnly refuses the console's edits.
 	ReadOnly bool
@@ -36,7 +38,7 @@ type Config struct {
 	// [rulestore.Config].
 	From     migrate.Format
 	MoreKeys []string
-	// Logger is as in [rulestore.Config].
+	// Logger gets warnings. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -45,7 +47,7 @@ type Config struct {
 func NewSource(client *clientv3.Client, config Config) spillway.Source {
 	return newSource(func() (*clientv3.Client, error) {
 		if client == nil {
-			return nil, errors.New("the client is nil")
+			return nil, errors.New("the client given to spilletcd.NewSource is nil")
 		}
 		return client, nil
 	}, config)

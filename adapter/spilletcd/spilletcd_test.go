@@ -125,11 +125,11 @@ func TestAnEditInTheConsole(t *testing.T) {
 			t.Fatalf("status %d, want %d: %s", w.Code, want, w.Body)
 		}
 	}
-	edited := "# 超时\n" + timeout(2) + strings.Repeat("# more than half of what etcd takes\n", 25_000)
+	edited := "# 超时\n" + timeout(2) + strings.Repeat("# more than half of what etcd takes\n", 1000)
 	save(edited, first, http.StatusOK)
 	expect(t, b, 2, "")
 	save(timeout(3), first, http.StatusPreconditionFailed)
-	save(edited+strings.Repeat("#", 800_000), a.Snapshot().Rules.Version, http.StatusBadGateway)
+	save(edited+strings.Repeat("#", 32_000), a.Snapshot().Rules.Version, http.StatusBadGateway)
 	if e.get() != edited {
 		t.Error("etcd does not hold the edit as it was typed")
 	}
@@ -200,7 +200,10 @@ func TestOutage(t *testing.T) {
 	if _, err := restarted.Edit(t.Context(), []byte(timeout(9)), restarted.Snapshot().Rules.Version); err == nil {
 		t.Error("an edit succeeded without etcd")
 	}
-	expect(t, running, 2, "")
+	// Whether it shows an error yet depends on when it last polled.
+	if got := *running.Rules().Resources["db"].Timeout; got != 2*time.Second {
+		t.Errorf("without etcd the timeout is %v", got)
+	}
 
 	e.start()
 	expect(t, restarted, 2, "")

@@ -1,4 +1,5 @@
-// Package spillfiber puts a [spillway.Guard] in front of the routes of a Fiber v3 server.
+// Package spillfiber puts a [spillway.Guard] in front of the routes of a Fiber v3
+// server: pass [Middleware] to Use.
 package spillfiber
 
 import (
@@ -17,7 +18,7 @@ import (
 // "GET /items/:id". A handler finds its timeout in c.Context().
 //
 // Only the ErrorHandler knows the status of a handler's error, so it is called
-// here. Middleware further out sees that status, but not the error.
+// here. Outer middleware sees that status, but not the error.
 func Middleware(g *spillway.Guard, opts ...spillhttp.Option) fiber.Handler {
 	adapter, routes := spillhttp.NewAdapter(g, opts...), new(routers)
 	return func(c fiber.Ctx) error {

@@ -1,4 +1,5 @@
-// Package spillgin puts a [spillway.Guard] in front of the routes of a Gin server.
+// Package spillgin puts a [spillway.Guard] in front of the routes of a Gin server:
+// pass [Middleware] to Use.
 package spillgin
 
 import (

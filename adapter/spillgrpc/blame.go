@@ -17,9 +17,8 @@ import (
 )
 
 // Classify is the default classifier. Unavailable, DeadlineExceeded, Internal,
-// DataLoss and Unknown are failures, and so is a refusal that a handler brings
-// back from another resource. Canceled is ignored. Any other code is an answer,
-// and so a success.
+// DataLoss and Unknown are failures, and so is a refusal that a handler returns from
+// a call to another resource. Canceled is ignored. Any other code is a success.
 func Classify(_ string, err error) spillway.Outcome {
 	if errors.Is(err, spillway.ErrRejected) {
 		return spillway.Failure

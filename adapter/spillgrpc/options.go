@@ -1,17 +1,21 @@
-// Package spillgrpc guards grpc-go servers and clients with interceptors.
+// Package spillgrpc protects grpc-go servers and clients with a [spillway.Guard]. On
+// a server, install [UnaryServerInterceptor] and [StreamServerInterceptor]. On a
+// client, install [UnaryClientInterceptor] and [StreamClientInterceptor].
 //
-// On a server each method is a resource, such as "/shop.Reviews/List". On a
-// client the name begins with the address dialled: "reviews:443/shop.Reviews/List".
-// Health checks pass unguarded and uncounted.
+// On a server each method is a resource, such as "/shop.Reviews/List". On a client
+// the name begins with the address dialled: "reviews:443/shop.Reviews/List". Health
+// checks skip all rules, and are not counted.
 //
 // A refusal is ResourceExhausted for a rate limit, PermissionDenied for a denied
 // caller, and otherwise Unavailable. A server sends gRPC's retry pushback trailer
-// with it, and a client's retry rule obeys that trailer. A call that the
-// server sheds also has the trailer spillway-shed, and opens no client's breaker.
+// with it, and a client's retry rule obeys that trailer. A call that the server
+// sheds also has the trailer spillway-shed, and does not count against the client's
+// breaker.
 //
 // A stream is admitted once, holds its slots until it ends, and is never repeated.
 // Its duration and its timeout cover only its opening, so a stream that lasts an
-// hour is neither slow nor cut short. How it ends is its outcome.
+// hour is neither slow nor timed out. The way it ends decides whether it is a
+// failure.
 package spillgrpc
 
 import (
@@ -28,8 +32,8 @@ const PriorityKey = "spillway-priority"
 
 const healthService = "/grpc.health.v1.Health/"
 
-// An Option configures an interceptor. One that is for the other side is ignored,
-// so all four interceptors can share a list.
+// An Option configures an interceptor. Server interceptors ignore client options and
+// the reverse, so all four can share one list.
 type Option func(*adapter)
 
 type adapter struct {
@@ -70,19 +74,20 @@ func WithClassifier(classify func(method string, err error) spillway.Outcome) Op
 	return func(a *adapter) { a.classify = classify }
 }
 
-// WithRefusal makes the error that a server replies to a refused call with. It
-// may set trailers through ctx; no pushback is added to them. If it returns nil,
-// the default reply is sent.
+// WithRefusal replaces the error with which a server answers a refused call. Reply
+// may set trailers through ctx; no pushback trailer is added. If it returns nil, the
+// default reply is sent.
 func WithRefusal(reply func(ctx context.Context, refusal *spillway.Rejection) error) Option {
 	return func(a *adapter) { a.refusal = reply }
 }
 
-// WithRepeatable says which unary methods a client may retry and hedge, under such
-// a rule. The others are sent once.
+// WithRepeatable says which unary methods a client's retry and hedge rules apply to.
+// The others are sent once.
 //
-// Without it a method's protobuf option idempotency_level decides: NO_SIDE_EFFECTS
+// By default a method's protobuf option idempotency_level decides: NO_SIDE_EFFECTS
 // allows retries and hedges, and IDEMPOTENT allows retries. Any other method is
-// retried only if it reached no server, or the server refused it and asked for that.
+// retried only if it reached no server, or if the server refused it and asked for a
+// retry.
 func WithRepeatable(repeatable func(method string) bool) Option {
 	return func(a *adapter) { a.repeatable = repeatable }
 }
@@ -105,8 +110,8 @@ func TrustPriority(key string) Option {
 // TrustCaller makes a server take the name for caller rules from this metadata key.
 func TrustCaller(key string) Option { return trust(key, spillway.WithCaller) }
 
-// TrustKey makes a server take the value for per-key rules with this name from
-// this metadata key.
+// TrustKey makes a server take the value of the named key, for per-key rules, from
+// this metadata key. It may be given once for each name.
 func TrustKey(name, key string) Option {
 	return trust(key, func(ctx context.Context, value string) context.Context {
 		return spillway.WithKey(ctx, name, value)

@@ -1,4 +1,5 @@
-// Package spillhertz puts a [spillway.Guard] in front of the routes of a Hertz server.
+// Package spillhertz puts a [spillway.Guard] in front of the routes of a Hertz
+// server: pass [Middleware] to Use.
 package spillhertz
 
 import (

@@ -10,11 +10,11 @@ import (
 	"github.com/spillway/spillway"
 )
 
-// An Adapter is [Middleware] for a framework that does its own routing. Programs
-// use the adapter of their framework, such as spillgin, which is built on this.
+// An Adapter is [Middleware] for a framework that does its own routing. It is for
+// authors of adapters such as spillgin; programs use those.
 //
 // Its methods take the name of the request's route, which is empty if none matched.
-// [WithName] and the names in the rules can overrule it.
+// [WithName] and the names in the rules take precedence over it.
 type Adapter struct{ server *server }
 
 // NewAdapter takes the options of [Middleware].
@@ -33,8 +33,9 @@ func RouteName(method, pattern string) string {
 	return pattern
 }
 
-// TimedOut reports whether err only says that a timeout rule has ended ctx. An
-// adapter writes no reply for such an error, so that the client gets 504.
+// TimedOut reports whether err is a context error caused by a timeout rule that
+// ended ctx. An adapter should write no reply for such an error, so that the client
+// gets 504.
 func TimedOut(ctx context.Context, err error) bool {
 	return (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)) &&
 		errors.Is(context.Cause(ctx), spillway.ErrTimeout)

@@ -11,11 +11,12 @@ import (
 )
 
 // AddressKey makes Middleware set the named key to the client's IP address, for
-// per-key rules. An IPv6 address stands for its /64, since one client has all of that.
+// per-key rules. An IPv6 address is reduced to its /64, since one client usually
+// controls that whole network.
 //
-// The address is that of the connection, unless that is one of the trusted
-// proxies. Then it is the last address in header that is not one of them. Header
-// is usually X-Forwarded-For or Forwarded.
+// The address is the connection's, unless that is in proxies. Then it is the last
+// address in header that is not in proxies. Header is usually X-Forwarded-For or
+// Forwarded.
 func AddressKey(name, header string, proxies ...netip.Prefix) Option {
 	header = http.CanonicalHeaderKey(header)
 	return func(o *options) {

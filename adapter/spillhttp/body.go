@@ -114,7 +114,7 @@ func (b *body) trailerError() error {
 }
 
 func (b *body) stalled() {
-	b.cancel(fmt.Errorf("no more of the reply came for %v: %w", b.timeout, spillway.ErrTimeout))
+	b.cancel(fmt.Errorf("the reply's body stalled for %v: %w", b.timeout, spillway.ErrTimeout))
 }
 
 func (b *body) Close() error {

@@ -22,8 +22,9 @@ const (
 const maxInteger = 999_999_999_999_999
 
 // RateLimitHeaders makes Middleware send the IETF fields RateLimit-Policy and
-// RateLimit, with an item for each rate limit and quota that the request is under.
-// A gateway can also name resources that every request goes on to call.
+// RateLimit, with an item for each rate limit and quota that applies to the request.
+// Also names further resources whose limits are reported, such as a gateway's
+// upstream.
 func RateLimitHeaders(also ...string) Option {
 	return func(o *options) { o.tellLimits, o.alsoLimits = true, also }
 }

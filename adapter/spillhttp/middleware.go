@@ -25,27 +25,33 @@ var errPanic = errors.New("the handler panicked")
 // limitedBody is the type by which ParseForm knows to lift its own limit on size.
 var limitedBody = reflect.TypeOf(http.MaxBytesReader(nil, nil, 0))
 
-// Middleware protects a handler: each request passes g's overload shedder and
-// the rules of its resource, or gets the reply of [Refuse]. The reply to a request
-// that was shed carries [ShedHeader], whoever writes it.
+// Middleware protects a handler. Each request must pass g's overload shedder and the
+// rules of its resource, or it is answered by [Refuse]. The reply to a shed request
+// always carries [ShedHeader].
 //
-// A resource is named by route pattern, such as "GET /items/{id}", and never by
-// raw path. The pattern is that of the wrapped [http.ServeMux], else a name in
-// the rules that reads as a ServeMux pattern and matches, else that of
-// [WithName], else the request's own Pattern, else "inbound". A rule need not
-// spell a route as the mux does: one for "GET /healthz" takes those requests
-// from a mux's "/healthz" or "/". Unless a ServeMux has a route of its own for the
-// request, a limit on "/login" also takes "/Login" and "/login/". An exemption does not.
+// A request's resource is named after its route, such as "GET /items/{id}", and
+// never after its raw path. The name is the first of these that exists:
 //
-// A timeout rule ends the request's context, and if the handler then returns
-// having written nothing, the reply is 504. The timeout starts afresh as a slow or
-// long upload moves on, and is lifted once the handler flushes, hijacks or has
+//   - the pattern that the wrapped [http.ServeMux] matches
+//   - a name in the rules that is a ServeMux pattern and matches the request
+//   - the result of [WithName]
+//   - the request's Pattern field
+//   - "inbound"
+//
+// A rule need not spell a route as the mux does: a rule for "GET /healthz" applies
+// even if the mux serves that request from "/healthz" or "/". A limit on "/login"
+// also applies to "/Login" and "/login/", unless the mux has a separate route for
+// them. An exemption applies only to the exact spelling.
+//
+// A timeout rule ends the request's context. If the handler then returns without
+// having written anything, the reply is 504. The timeout restarts whenever a slow or
+// long upload makes progress, and is lifted once the handler flushes, hijacks or has
 // written 64 KiB.
 //
-// A reply rule answers in place of a refusal, that 504, or a reply that is
-// classified as a failure; see [StandInHeader].
+// A reply rule answers instead of a refusal, that 504, or a reply that is classified
+// as a failure; see [StandInHeader].
 //
-// The result is cheap to apply, so a framework may do that for each request.
+// The returned function is cheap, so a framework may call it for each request.
 func Middleware(g *spillway.Guard, opts ...Option) func(http.Handler) http.Handler {
 	s := newServer(g, opts)
 	return func(next http.Handler) http.Handler {
@@ -57,7 +63,8 @@ func Middleware(g *spillway.Guard, opts ...Option) func(http.Handler) http.Handl
 type exemptKey struct{}
 
 // Exempt reports whether [Middleware] let r pass because the rules list its route
-// under overload.exempt. A gateway can then spare it the rules further in, too.
+// under overload.exempt. A gateway can use it to skip the rules on its own outbound
+// call too.
 func Exempt(r *http.Request) bool { return r.Context().Value(exemptKey{}) != nil }
 
 // A server is what the handlers of one Middleware share.

@@ -1,8 +1,10 @@
-// Package spillhttp puts a [spillway.Guard] in the path of net/http: [Middleware]
-// for the requests that a server takes, and [Transport] for those a client makes.
+// Package spillhttp puts a [spillway.Guard] in the path of net/http.
+//
+// To protect a server, start it with [ListenAndServe], or wrap its handler in
+// [Middleware]. To protect the calls that a client makes, give it a [Transport].
 //
 // A 5xx status, a transport error and a handler's panic are failures. Any other
-// answer is a success. Streams, WebSockets and HTTP/2 work as they do without it.
+// reply is a success. Streams, WebSockets and HTTP/2 keep working.
 package spillhttp
 
 import (
@@ -12,8 +14,8 @@ import (
 	"github.com/spillway/spillway"
 )
 
-// PriorityHeader ("Spillway-Priority") is the header in which [SendPriority] puts a
-// call's priority: background, low, normal or critical.
+// PriorityHeader is the header in which [SendPriority] puts a call's priority:
+// background, low, normal or critical.
 const PriorityHeader = "Spillway-Priority"
 
 // An Option changes how [Middleware] or [Transport] works. Each ignores the
@@ -52,8 +54,8 @@ func Classify(_ *http.Request, status int) spillway.Outcome {
 	return spillway.Success
 }
 
-// WithName names each request's resource: in Middleware, where no route pattern
-// does, and in Transport in place of the host. The empty name means the default.
+// WithName names each request's resource. Middleware uses it when no route pattern
+// matches, and Transport uses it instead of the host. Return "" for the default.
 // Return one of a few names, never a raw path.
 func WithName(name func(*http.Request) string) Option {
 	return func(o *options) { o.name = name }

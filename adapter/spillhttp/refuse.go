@@ -14,8 +14,8 @@ import (
 	"github.com/spillway/spillway/internal/grpchttp"
 )
 
-// ShedHeader ("Spillway-Shed") is 1 in the reply to a request that a server's own
-// overload shedder refused. [Transport] holds no such reply against a breaker.
+// ShedHeader is set to 1 in the reply to a request that the server's overload
+// shedder refused. [Transport] does not count such a reply against a breaker.
 const ShedHeader = "Spillway-Shed"
 
 // In a surge most replies are refusals, so they share these header values.
@@ -24,12 +24,13 @@ var (
 	plainText = []string{"text/plain; charset=utf-8"}
 )
 
-// Refuse answers a refused request: 429 for a rate limit, 403 for a denied
-// caller, and otherwise 503. All but 403 carry Retry-After. The body gives the
-// kind of refusal, but nothing of the rules. A gRPC request gets the same in
-// gRPC's terms.
+// Refuse answers a refused request: 429 for a rate limit, 403 for a denied caller,
+// and otherwise 503. All but 403 carry Retry-After. The body names the kind of
+// refusal, and reveals nothing about the rules. A gRPC request gets the matching
+// gRPC status.
 //
-// It is Middleware's default reply, and suits a handler whose own call was refused.
+// It is Middleware's default reply. A handler can also call it when its own outbound
+// call was refused.
 func Refuse(w http.ResponseWriter, r *http.Request, refusal *spillway.Rejection) {
 	status := refusalStatus(refusal)
 	if status == http.StatusTooManyRequests {

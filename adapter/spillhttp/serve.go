@@ -9,11 +9,14 @@ import (
 	"github.com/spillway/spillway"
 )
 
-// ListenAndServe runs server under g's protection: its handler behind
-// [Middleware], and its connections behind [spillway.Guard.Listener]. It serves
-// HTTPS if server.TLSConfig has a certificate, and plain HTTP otherwise. It sets
+// ListenAndServe runs server under g's protection: its handler behind [Middleware],
+// and its connections behind [spillway.Guard.Listener]. It serves HTTPS if
+// server.TLSConfig has a certificate, and plain HTTP otherwise. It sets
 // server.Handler, so call it once for a server. It returns as
 // [http.Server.ListenAndServe] does.
+//
+// The rules run before the whole handler. If middleware of yours must run first, as
+// to set a key or a priority, use Middleware and Guard.Listener yourself.
 func ListenAndServe(g *spillway.Guard, server *http.Server, opts ...Option) error {
 	address := ":http"
 	if hasCertificate(server) {

@@ -12,12 +12,12 @@ import (
 	"github.com/spillway/spillway"
 )
 
-// StandInHeader ("Spillway-Stand-In") is 1 in a reply that a reply rule made in
-// place of the route's own.
+// StandInHeader is set to 1 in a reply that a reply rule sent instead of the route's
+// own.
 const StandInHeader = "Spillway-Stand-In"
 
-// ReplacedHeader ("Spillway-Replaced-Status") is the status that a stand-in took the
-// place of. By it a balancer can tell a failing replica from one that keeps a limit.
+// ReplacedHeader holds the status that a reply rule's reply replaced. It lets a load
+// balancer tell a failing replica from one that is enforcing a limit.
 const ReplacedHeader = "Spillway-Replaced-Status"
 
 func isStandIn(reply http.Header) bool { return slices.Equal(reply[StandInHeader], one) }

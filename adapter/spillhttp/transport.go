@@ -25,7 +25,7 @@ import (
 // or is closed.
 //
 // Retry and hedge rules apply to the requests that [WithRepeatable] describes.
-// A request that net/http will not send, as for an invalid header, is ignored.
+// A request that net/http will not send, as for an invalid header, is not a failure.
 // Retries obey Retry-After, and a 429 is retried only if it has one.
 //
 // A timeout rule covers the wait for the reply's headers, and then each read of

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// dawdle is how long a read must take to have waited for the sender.
-	dawdle = time.Millisecond
+	// senderDelay is how long a read must take to have waited for the sender.
+	senderDelay = time.Millisecond
 	// grpcPause is how long a gRPC client must pause for its call to be taken for a
 	// stream. The request of a unary call comes at once.
 	grpcPause = 100 * time.Millisecond
@@ -48,7 +48,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	u.waiting.Store(true)
 	n, err := u.ReadCloser.Read(p)
 	// A short body that was there already leaves the attempt's clock alone.
-	if u.read += int64(n); u.read >= longBody || time.Since(began) >= dawdle {
+	if u.read += int64(n); u.read >= longBody || time.Since(began) >= senderDelay {
 		u.permit.Progress()
 	}
 	u.waiting.Store(u.ctx.Err() != nil)

@@ -13,19 +13,19 @@ import (
 )
 
 func Example() {
-	g, err := spillway.New(spillway.Config{OnRefusal: spillotel.RecordRefusal})
+	guard, err := spillway.New(spillway.Config{OnRefusal: spillotel.RecordRefusal})
 	if err != nil {
 		log.Panic(err)
 	}
-	defer g.Close()
+	defer guard.Close()
 
 	// A periodic reader takes the same option.
-	reader := metric.NewManualReader(metric.WithProducer(spillotel.NewLatencyProducer(g)))
-	if _, err := spillotel.Register(g, metric.NewMeterProvider(metric.WithReader(reader))); err != nil {
+	reader := metric.NewManualReader(metric.WithProducer(spillotel.NewLatencyProducer(guard)))
+	if _, err := spillotel.Register(guard, metric.NewMeterProvider(metric.WithReader(reader))); err != nil {
 		log.Panic(err)
 	}
 
-	_ = g.Resource("reviews").Do(context.Background(), func(context.Context) error { return nil })
+	_ = guard.Resource("reviews").Do(context.Background(), func(context.Context) error { return nil })
 	var collected metricdata.ResourceMetrics
 	if err := reader.Collect(context.Background(), &collected); err != nil {
 		log.Panic(err)

@@ -1,7 +1,8 @@
-// Package spillotel exports a [spillway.Guard]'s statistics to OpenTelemetry,
-// and shows its refusals on the current trace span.
+// Package spillotel exports a [spillway.Guard]'s statistics to OpenTelemetry.
+// [Register] adds the counters and gauges, [NewLatencyProducer] the latency
+// histogram, and [RecordRefusal] shows refusals on the current trace span.
 //
-// Metrics are read when they are collected, so the calls themselves pay nothing.
+// Metrics are read when they are collected, so they add no cost to calls.
 package spillotel
 
 import (

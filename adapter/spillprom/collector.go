@@ -1,7 +1,8 @@
-// Package spillprom exports a [spillway.Guard]'s statistics to Prometheus.
+// Package spillprom exports a [spillway.Guard]'s statistics to Prometheus: register
+// the result of [NewCollector].
 //
-// They are read at scrape time, so the calls themselves pay nothing. No series
-// is labelled by key or caller, and the Guard's cap on resources caps them too.
+// The statistics are read at scrape time, so they add no cost to calls. No series is
+// labelled by key or caller, so the Guard's cap on resources also caps the series.
 package spillprom
 
 import (

@@ -16,18 +16,18 @@ import (
 )
 
 func ExampleNewCollector() {
-	g, err := spillway.New(spillway.Config{})
+	guard, err := spillway.New(spillway.Config{})
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer g.Close()
+	defer guard.Close()
 
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(spillprom.NewCollector(g))
+	registry.MustRegister(spillprom.NewCollector(guard))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 
-	_ = g.Resource("reviews").Do(context.Background(), func(context.Context) error { return nil })
+	_ = guard.Resource("reviews").Do(context.Background(), func(context.Context) error { return nil })
 	reply := httptest.NewRecorder()
 	mux.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	for line := range strings.Lines(reply.Body.String()) {

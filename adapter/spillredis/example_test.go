@@ -24,7 +24,8 @@ func Example() {
 	}
 	defer fleet.Close()
 	guard := fleet.Guard()
-	http.Handle("/spillway/", console.New(guard, console.Config{Fleet: fleet, Token: os.Getenv("SPILLWAY_TOKEN")}))
+	admin := http.NewServeMux() // serve this on a private port
+	admin.Handle("/spillway/", console.New(guard, console.Config{Fleet: fleet, Token: os.Getenv("SPILLWAY_TOKEN")}))
 }
 
 // Push can take every instance back to earlier rules, with no deploy.

@@ -126,7 +126,7 @@ func (f *Fleet) noteHealth(err error) {
 	}
 	switch wasAway := c.away.Swap(err != nil); {
 	case err != nil && !wasAway:
-		f.logger.Warn("spillway: Redis is away; keeping the rules in force and this instance's share of each fleet limit",
+		f.logger.Warn("spillway: Redis is unreachable; keeping the rules in force and this instance's share of each fleet limit",
 			"instances", max(c.instances.Load(), 1), "error", err)
 	case err == nil && wasAway:
 		f.logger.Info("spillway: Redis is back")

@@ -21,7 +21,7 @@ const (
 	maxLeases = 512
 )
 
-var errTooManyLeases = errors.New("too many requests for permits are unanswered")
+var errTooManyLeases = errors.New("too many requests for permits are waiting for Redis")
 
 // limits is the Fleet as a ratelimit.Fleet and a bulkhead.Fleet.
 type limits struct {
@@ -67,7 +67,7 @@ func (l *limits) lease(req ratelimit.LeaseRequest) (ratelimit.Lease, error) {
 		return ratelimit.Lease{}, err
 	}
 	if len(reply) != 6 {
-		return ratelimit.Lease{}, fmt.Errorf("unexpected reply %v", reply)
+		return ratelimit.Lease{}, fmt.Errorf("unexpected reply from the rate limit script: %v", reply)
 	}
 	micros := func(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
 	return ratelimit.Lease{

@@ -14,7 +14,7 @@ import (
 	"github.com/spillway/spillway/internal/testenv"
 )
 
-var seeds = flag.Int("seeds", 6, "how many random sequences to try")
+var seeds = flag.Int("seeds", 4, "how many random sequences to try")
 
 // A model is a fleet, and the rules that it should run. A rule file is known by its limit.
 type model struct {

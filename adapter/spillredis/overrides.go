@@ -35,8 +35,8 @@ type overrides struct {
 }
 
 // Override applies o on every instance, and on those that start while it lasts.
-// It takes a name as [spillway.Guard.Override] does. If Redis is away it fails,
-// and applies nothing here.
+// It takes a name as [spillway.Guard.Override] does. If Redis is unreachable it
+// fails, and changes nothing on this instance either.
 func (f *Fleet) Override(ctx context.Context, resource string, o spillway.Override) error {
 	name, exact := pattern.Parse(resource).Exact()
 	if !exact && slices.ContainsFunc(f.guard.Snapshot().Resources, func(r spillway.ResourceSnapshot) bool { return r.Name == resource }) {

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/adapter/spillredis"
 	"github.com/spillway/spillway/internal/testenv"
 )
 
@@ -235,4 +236,19 @@ func TestSlotsFallBackToAShare(t *testing.T) {
 	}
 	must(t, server.Start())
 	fleet[0].eventuallyHolds(t, 5)
+}
+
+func TestADryRunCountsWhatTheFleetHasNoSlotFor(t *testing.T) {
+	t.Parallel()
+	client := testenv.NewRedis(t).Client(t)
+	config := patient
+	config.Rules = spillredis.LocalRules
+	join(t, client, config, poolOf("max_concurrent: 4, scope: fleet")).eventuallyHolds(t, 4)
+	dry := join(t, client, config, poolOf("max_concurrent: 4, scope: fleet, dry_run: true"))
+	for range 3 {
+		must(t, dry.call(background))
+	}
+	eventually(t, "all three are counted", func() bool {
+		return dry.Guard().Resource("api").Snapshot().Total.WouldRefuse.BulkheadFull == 3
+	})
 }

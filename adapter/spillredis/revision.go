@@ -64,10 +64,10 @@ func digest(text []byte) string {
 	return fmt.Sprintf("%x", sum[:6])
 }
 
-// Push validates the text of a rule file and puts it in force on every instance of
-// app's fleet, as an edit of each file that they have. By says who did it, for the
-// history. Invalid rules are [spillway.RuleErrors]. While an instance takes its rules
-// from a config centre, Push fails with [spillway.ErrReadOnly].
+// Push validates the text of a rule file, and puts it in force on every instance of
+// app's fleet, whichever file they were deployed with. By names the author, for the
+// history. Invalid rules give [spillway.RuleErrors]. While any instance takes its
+// rules from a config centre, Push fails with [spillway.ErrReadOnly].
 func Push(ctx context.Context, client redis.UniversalClient, app string, text []byte, by string) (Revision, error) {
 	s, err := newStore(client, app)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/spillway/spillway/adapter/spillredis"
 	"github.com/spillway/spillway/internal/testenv"
@@ -91,6 +92,7 @@ func TestAPushReachesInstancesThatAreDownOrCutOff(t *testing.T) {
 	link := newLink(t, server)
 	link.down.Store(true)
 	cutOff := join(t, link.client, patient, limitOf(3))
+	time.Sleep(250 * time.Millisecond) // Redis knows the file's age only to within a round trip
 	push(t, client, limitOf(4))
 	link.down.Store(false)
 	settled(t, 4, cutOff)

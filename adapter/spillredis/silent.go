@@ -9,8 +9,9 @@ import (
 // silenceKept is how long Redis remembers an instance that went without leaving.
 const silenceKept = time.Hour
 
-// Silent returns, by ID, the last heartbeat of each instance that has in the last
-// hour gone without being closed: it was killed, hangs, or cannot reach Redis.
+// Silent returns the instances that stopped reporting in the last hour without
+// having been closed, as when they were killed, hang or cannot reach Redis. It maps
+// each ID to the time of its last heartbeat.
 func (f *Fleet) Silent(ctx context.Context) (map[string]time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()

@@ -212,7 +212,7 @@ func (s *source) sync(ctx context.Context) error {
 	}
 	if restored {
 		s.stay()
-		s.fleet.logger.Warn("spillway: Redis had lost this instance's rules, and has them back", "version", known.Version)
+		s.fleet.logger.Warn("spillway: Redis had lost this instance's rules, which have been restored", "version", known.Version)
 	}
 	if s.follows() {
 		clear(s.revisions)

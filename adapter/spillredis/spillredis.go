@@ -1,14 +1,14 @@
-// Package spillredis joins the instances of a service into one fleet, through
-// Redis or Valkey: single, Sentinel or Cluster.
+// Package spillredis joins the instances of a service into one fleet, through Redis
+// or Valkey: a single server, Sentinel or Cluster.
 //
-// [Join] makes a Guard that shares its limits of fleet scope, its rules and
-// its overrides with the other instances, and shows them all in any console.
-// Breakers stay local on purpose: what one instance cannot reach, another may.
+// Call [Join] instead of [spillway.New]. Its Guard shares limits of fleet scope,
+// rules and overrides with the other instances, and any console can show them all.
+// Breakers stay local, because one instance may reach a server that another cannot.
 //
-// Redis is never the outage. While it is down or hung, no call waits for it
-// longer than [Config.MaxWait], or half a second for slots and strict windows. Each
-// instance keeps to its share of each limit, and the rules and overrides in force stay. After a flush the instances put
-// them back.
+// Calls keep working while Redis is down or hung. No call waits for it longer than
+// [Config.MaxWait], or half a second for bulkheads and strict windows. Each instance
+// then keeps to its share of each limit, and the rules and overrides stay in force.
+// If Redis loses its data, the instances restore it.
 package spillredis
 
 import (
@@ -41,7 +41,7 @@ const (
 	leaveTimeout = 500 * time.Millisecond
 )
 
-// A RulesMode says how an instance's own rules and its fleet's go together.
+// A RulesMode says whether an instance runs its own rules or its fleet's.
 type RulesMode uint8
 
 const (
@@ -49,8 +49,8 @@ const (
 	// was made on them. So a restart keeps an edit in the console, a deploy
 	// replaces it, and a rollback brings back what ran before.
 	PublishRules RulesMode = iota
-	// FollowRules runs what most instances with PublishRules run, or else what was
-	// last pushed. The instance's own rules stand in while there is neither.
+	// FollowRules runs the rules that most instances with PublishRules run, or else
+	// the last that were pushed. While there are neither, it runs its own.
 	FollowRules
 	// LocalRules keeps the instance on its own rules, whatever the fleet's are.
 	LocalRules
@@ -62,17 +62,16 @@ type Config struct {
 	// are one fleet. It is required: 1 to 64 letters, digits, '.', '-' or '_'.
 	App string
 	// ID names this instance in the console, and must be unique in the fleet. The
-	// default is made of the host's name and the process's number.
+	// default is the host name, the process ID and a random suffix.
 	ID string
-	// Instances is how many to expect, so that an instance that starts while Redis
-	// is away knows its share of a limit. Once Redis answers they are counted. The
-	// default is 10.
+	// Instances is the expected number of instances. One that starts while Redis is
+	// unreachable uses it to work out its share of each limit. Once Redis answers, the
+	// instances are counted. The default is 10.
 	Instances int
 	// MaxWait is the longest that a call waits for Redis, for each fleet limit,
-	// before it goes by the local share. The default is 20ms.
+	// before it uses the instance's own share. The default is 20ms.
 	MaxWait time.Duration
-	// Rules says what becomes of this instance's own rules. The default is
-	// PublishRules.
+	// Rules says which rules this instance runs. The default is PublishRules.
 	Rules RulesMode
 	// Observer is for a process that serves no traffic, such as a console by
 	// itself. It is neither shown nor counted as an instance, and follows the
@@ -111,13 +110,13 @@ var (
 	_ spillway.Source = (*source)(nil)
 )
 
-// Join makes a Guard from guard, as [spillway.New] does, as an instance of a fleet.
-// It does not fail for want of Redis, and waits for it at most a second.
+// Join makes a Guard from guard, as [spillway.New] does, and adds it to a fleet. It
+// succeeds even if Redis is unreachable, and waits for Redis at most a second.
 //
-// The rules of guard.Source or guard.Rules are this instance's own; see
-// [RulesMode]. An instance with none follows the fleet's. If the source is
-// [spillway.Document.Shared], as a config centre is, the instance always runs its
-// rules, and edits go to it.
+// The rules of guard.Source or guard.Rules are this instance's own; see [RulesMode].
+// An instance with none follows the fleet's. If the source is a config centre (see
+// [spillway.Document.Shared]), the instance always runs that source's rules, and
+// edits are written to it.
 func Join(client redis.UniversalClient, config Config, guard spillway.Config) (*Fleet, error) {
 	store, err := newStore(client, config.App)
 	if err != nil {

@@ -22,7 +22,7 @@ type store struct {
 
 func newStore(client redis.UniversalClient, app string) (*store, error) {
 	if client == nil {
-		return nil, errors.New("spillredis: the client is nil")
+		return nil, errors.New("spillredis: the Redis client is nil")
 	}
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 	if app == "" || len(app) > 64 || strings.Trim(app, allowed) != "" {

@@ -17,6 +17,7 @@ import (
 	"trpc.group/trpc-go/trpc-go/codec"
 	"trpc.group/trpc-go/trpc-go/errs"
 	thttp "trpc.group/trpc-go/trpc-go/http"
+	"trpc.group/trpc-go/trpc-go/pool/connpool"
 	"trpc.group/trpc-go/trpc-go/server"
 
 	"github.com/spillway/spillway"
@@ -81,7 +82,8 @@ func TestAnUntrustedCertificateIsNotRetried(t *testing.T) {
 		g := guard(t, retry3)
 		_, err := Server{Addr: web.Listener.Addr().String()}.Call(t.Context(), Echo, "",
 			client.WithProtocol(protocol), client.WithTLS("", "", "root", "example.com"), through(g, idempotent),
-			client.WithDialTimeout(time.Minute)) // the default is too short for a handshake on a busy machine
+			client.WithPool(connpool.NewConnectionPool()), // the global one would use TLS for the next server on this port
+			client.WithDialTimeout(time.Minute))           // the default is too short for a handshake on a busy machine
 		if err == nil || !strings.Contains(err.Error(), "certificate") {
 			t.Errorf("%s: got %v", protocol, err)
 		}

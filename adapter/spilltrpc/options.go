@@ -1,13 +1,25 @@
 // Package spilltrpc puts a [spillway.Guard] in the path of tRPC-Go servers and
 // clients, for unary calls and streams.
 //
-// Importing it registers a plugin and four filters, all named "spillway", to be
-// configured in trpc_go.yaml; see [UseGuard] for the keys. [ServerFilter] and its
-// siblings make the same filters in code.
+// Importing it registers a plugin and four filters, all named "spillway". List the
+// filters in trpc_go.yaml, or make them in code with [ServerFilter], [ClientFilter],
+// [ServerStreamFilter] and [ClientStreamFilter].
 //
-// A server's resources are its RPC names, such as "/trpc.shop.Cart/Add". A
-// client's are the callee's service name and method, such as
-// "trpc.shop.cart.Cart/Add".
+// A server's resources are its RPC names, such as "/trpc.shop.Cart/Add". A client's
+// are the callee's service name and method, such as "trpc.shop.cart.Cart/Add".
+//
+// The plugin's block in trpc_go.yaml may be left out, as may each of its keys:
+//
+//	plugins:
+//	  circuitbreaker:
+//	    spillway:
+//	      rules_file: spillway.yaml   # watched for changes; or
+//	      rules: {resources: {}}      # the rules themselves; set neither with UseGuard
+//	      repeatable: ["*/Get*"]      # WithRepeatable, by name or pattern
+//	      send_priority: true         # SendPriority
+//	      trust_priority: spillway-priority
+//	      trust_caller: app           # or trust_caller_service: true
+//	      trust_keys: {user: uid}     # TrustKey
 package spilltrpc
 
 import (
@@ -90,8 +102,9 @@ func WithRefusal(reply func(context.Context, *spillway.Rejection) error) Option 
 // reads: a hedged write can land after a later one, and undo it.
 //
 // Streams, one-way calls and calls with an attachment or a streamed HTTP body are
-// sent once whatever it says. Hedging also needs protobuf messages, and no head
-// or node of the caller's own, which attempts side by side would share.
+// always sent once. A call is hedged only if its messages are protobuf and the
+// caller has set no request head, response head or node, which concurrent attempts
+// would share.
 func WithRepeatable(repeatable func(resource string) bool) Option {
 	return func(o *options) { o.repeatable = repeatable }
 }

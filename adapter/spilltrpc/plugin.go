@@ -40,22 +40,9 @@ func init() {
 	})
 }
 
-// UseGuard makes the registered filters use g, which stays the caller's to close,
-// and opts. Call it before trpc.NewServer. If g is nil the plugin makes a Guard,
-// as it does without this call.
-//
-// The plugin's block in trpc_go.yaml may be left out, as may each of its keys:
-//
-//	plugins:
-//	  circuitbreaker:
-//	    spillway:
-//	      rules_file: spillway.yaml   # watched for changes; or
-//	      rules: {resources: {}}      # the rules themselves; neither goes with a Guard of yours
-//	      repeatable: ["*/Get*"]      # WithRepeatable, by name or pattern
-//	      send_priority: true         # SendPriority
-//	      trust_priority: spillway-priority
-//	      trust_caller: app           # or trust_caller_service: true
-//	      trust_keys: {user: uid}     # TrustKey
+// UseGuard makes the registered filters use g and opts. Call it before
+// trpc.NewServer. The caller must still close g. If g is nil the plugin makes its
+// own Guard, which is the default.
 func UseGuard(g *spillway.Guard, opts ...Option) {
 	f := &registered
 	f.mu.Lock()

@@ -38,10 +38,10 @@ func parseSettings(block *yaml.Node) (s settings, err error) {
 			"send_priority, trust_priority, trust_caller, trust_caller_service or trust_keys")
 	}
 	if s.RulesFile != "" && !s.Rules.IsZero() {
-		fault("rules", "cannot go with rules_file")
+		fault("rules", "cannot be combined with rules_file")
 	}
 	if s.TrustCaller != "" && s.TrustCallerService {
-		fault("trust_caller", "cannot go with trust_caller_service")
+		fault("trust_caller", "cannot be combined with trust_caller_service")
 	}
 	if s.TrustPriority == "true" || s.TrustPriority == "false" {
 		fault("trust_priority", "must name a metadata key, usually "+PriorityKey)

@@ -19,8 +19,8 @@ import (
 )
 
 // ServerStreamFilter is [ServerFilter] for streams. A stream is admitted once, and
-// holds its slots until its handler returns. It has no timeout, is never slow and
-// is no part of the overload shedder's load.
+// holds its slots until its handler returns. It has no timeout, never counts as slow,
+// and does not count as load for the overload shedder.
 func ServerStreamFilter(g *spillway.Guard, opts ...Option) server.StreamFilter {
 	o := newOptions(opts)
 	return func(stream server.Stream, info *server.StreamServerInfo, next server.StreamHandler) error {

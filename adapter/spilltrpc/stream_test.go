@@ -211,12 +211,13 @@ type wire struct {
 }
 
 func newWire(t *testing.T, to string) wire {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	listener := Listen(t)
+	ctx, cancel := context.WithCancel(context.Background())
+	cut := func() {
+		_ = listener.Close() // first, so that the client cannot reconnect
+		cancel()
 	}
-	ctx, cut := context.WithCancel(t.Context())
-	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	t.Cleanup(cut)
 	go func() {
 		for {
 			in, err := listener.Accept()

@@ -32,9 +32,12 @@ func newCheckCommand() *cobra.Command {
 		switch {
 		case quiet:
 		case resource != "":
-			fmt.Fprint(cmd.OutOrStdout(), explain.Resource(file.Rules, resource))
+			_, err = fmt.Fprint(cmd.OutOrStdout(), explain.Resource(file.Rules, resource))
 		default:
-			fmt.Fprint(cmd.OutOrStdout(), explain.File(file))
+			err = explain.File(cmd.OutOrStdout(), file)
+		}
+		if err != nil {
+			return err
 		}
 		warnings := explain.Warnings(file)
 		for _, warning := range warnings {
@@ -49,14 +52,9 @@ func newCheckCommand() *cobra.Command {
 		Use:   "check FILE...",
 		Short: "Validate a rule file and say what it means",
 		Long: `Check validates rule files ("-" reads standard input) and says in plain words what
-they do, defaults included. It lists every problem with its line and exits with 1
-if there is any. Rules that are valid but probably not what was meant get a warning.`,
-		Args: func(_ *cobra.Command, paths []string) error {
-			if len(paths) == 0 {
-				return errors.New("name a rule file, as in: spillway check rules.yaml")
-			}
-			return nil
-		},
+they do, defaults included. It lists each error with its line, and then exits with 1.
+Rules that are valid but probably not what was meant get a warning.`,
+		Args: atLeastOne(`a rule file, or "-" for standard input`),
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			defer debug.SetGCPercent(debug.SetGCPercent(40)) // nearly all of a large file's memory is live
 			var errs []error
@@ -77,7 +75,7 @@ func newSchemaCommand() *cobra.Command {
 		Use:     "schema",
 		Short:   "Print the JSON Schema of the rule file, for editors",
 		Example: "  spillway schema > rules.schema.json",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := io.WriteString(cmd.OutOrStdout(), rulefile.Schema())
 			return err

@@ -29,7 +29,7 @@ func newConsoleCommand() *cobra.Command {
 It talks only to Redis, and is not counted as an instance. It can edit the rules
 and force breakers only if SPILLWAY_TOKEN is set.`,
 		Example: "  spillway console --redis redis://localhost:6379 --app shop",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			view.Title, view.Token, view.Logger = store.config.App, os.Getenv("SPILLWAY_TOKEN"), logger

@@ -22,7 +22,7 @@ Each shop makes a product page from three services, all over loopback HTTP. The
 review service hangs, and later the traffic triples. It takes half a minute, and
 every figure is measured as it runs. The console has controls for more trouble;
 once they are used, the demo runs until it is interrupted.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			l, err := listen("--console", address)
 			if err != nil {

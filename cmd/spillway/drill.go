@@ -8,9 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/console"
 )
 
-func addDrillFlags(cmd *cobra.Command, request *overrideRequest) {
+func addDrillFlags(cmd *cobra.Command, request *console.OverrideRequest) {
 	cmd.Flags().Var((*share)(&request.Share), "share", "the share of calls to affect, such as 20%")
 	cobra.CheckErr(cmd.MarkFlagRequired("share"))
 	if request.Action == spillway.DrillDelay {

@@ -21,7 +21,7 @@ one rule file to standard output. Whatever cannot be carried over is named on
 standard error and in a comment. A ${NAME:default} placeholder takes its value
 from the environment, if NAME is set there.`,
 		Example: "  spillway import application.yml > rules.yaml\n  spillway import flow-rules.json degrade-rules.json > rules.yaml",
-		Args:    cobra.MinimumNArgs(1),
+		Args:    atLeastOne("a file to import"),
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			files := make([]migrate.File, len(paths))
 			for i, path := range paths {

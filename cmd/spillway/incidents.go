@@ -30,14 +30,19 @@ func newIncidentsCommand() *cobra.Command {
 		Long: `List the incident records in a directory, or open them in a browser.
 
 The records are those of "spillway proxy --incidents DIR", or of Config.IncidentDir.
-The newest comes first. One with no end is still being written, or its process
-was killed.`,
+The newest comes first. A record with no end is still being written, or its
+process was killed.`,
 		Example: `  spillway incidents /var/lib/spillway
   spillway incidents /var/lib/spillway --console localhost:9091`,
-		Args: cobra.ExactArgs(1),
+		Args: exactlyOne("the directory of the records"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if _, err := os.ReadDir(args[0]); err != nil {
+			if info, err := os.Stat(args[0]); err != nil {
 				return err
+			} else if !info.IsDir() {
+				return fmt.Errorf("%s is a file; name the directory that it is in", args[0])
+			}
+			if address != "" && asJSON {
+				return usageError(cmd, "give --console or --json, not both")
 			}
 			if address != "" {
 				return serveIncidents(cmd, args[0], address)
@@ -47,14 +52,13 @@ was killed.`,
 				return cmp.Or(json.NewEncoder(cmd.OutOrStdout()).Encode(append([]spillway.IncidentSummary{}, list...)), faults)
 			}
 			if len(list) == 0 && faults == nil {
-				cmd.PrintErrln("no incident records in " + args[0])
+				cmd.PrintErrf("no incident records in %s; a record is found by its name, such as incident-20260131T140509Z-1a2b3c4d.json\n", args[0])
 			}
 			return cmp.Or(printIncidents(cmd.OutOrStdout(), list), faults)
 		},
 	}
 	cmd.Flags().StringVar(&address, "console", "", "show the records in a console on this `address`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "write the list as JSON")
-	cmd.MarkFlagsMutuallyExclusive("console", "json")
 	return cmd
 }
 

@@ -38,13 +38,15 @@ func TestIncidentsListsWhatItCanRead(t *testing.T) {
 		_ = g.Resource("pay\nments\x1b").Do(t.Context(), func(context.Context) error { return errors.New("declined") })
 	}
 	_ = g.Close()
-	good := []string{"(stopped at ", `"pay\nments\x1b"  failing: 10 of 10 calls failed; commonest error: declined`}
+	good := []string{"(stopped at ", `"pay\nments\x1b"  failing: 10 of 10 calls failed; most common error: declined`}
 	list(0, good, dir)
 
-	if err := os.WriteFile(filepath.Join(dir, "incident-20260101T000000Z-00000000.json"), []byte("{"), 0o600); err != nil {
-		t.Fatal(err)
+	for id, text := range map[string]string{"0": "", "1": `{"version":1,"summary":{"troubles":[{"resource":"db","kind":"melting"}]}}`} {
+		if err := os.WriteFile(filepath.Join(dir, "incident-20260101T000000Z-0000000"+id+".json"), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
 	}
-	list(1, append(good, "00000000.json cannot be read"), dir)
+	list(1, append(good, "db  melting:", "00000000.json cannot be read as an incident record: it is empty"), dir)
 }
 
 func TestDrillCommands(t *testing.T) {
@@ -56,11 +58,13 @@ func TestDrillCommands(t *testing.T) {
 	}{
 		{"fail reviews --share 20 --reason x", "such as 20%", false},
 		{"fail reviews --share 1 --reason x", "such as 20%", false},
-		{"fail reviews --share 20%", `"reason" not set`, false},
+		{"fail reviews --share 20%", "--reason is required", false},
 		{"fail reviews --share 20% --reason x --for 0", "must expire", false},
 		{"delay reviews --share 20% --reason x --by soon", `"soon"`, false},
 		{"delay reviews --share 0.2 --by 1.5s --reason x", "reviews: drill delays 20% of calls by 1.5s until 2", true},
 		{"end-drill reviews", "reviews: drill ended", false},
+		{"end-drill reviews", "reviews: no drill was running", false},
+		{"release reviews", "reviews: there was nothing to release", false},
 		{"fail reviews --share 100% --reason x", "reviews: drill fails 100% of calls until 2", true},
 		{"release reviews", "reviews: released", false},
 	} {

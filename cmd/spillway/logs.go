@@ -20,14 +20,14 @@ import (
 // addLogFlags adds the flags that say how to read a log.
 func addLogFlags(cmd *cobra.Command, opts *replay.Options) {
 	flags := cmd.Flags()
-	flags.StringVar(&opts.Resource, "resource", "", "the `name` of the resource of every call")
-	flags.StringToStringVar(&opts.Columns, "column", nil, "read a role from a column, as `role=name`, or from none, as role=; may be repeated")
-	flags.StringVar(&opts.TimeFormat, "time-format", "", "a Go `layout`, or the unit of times that are numbers (s, ms, us, ns)")
+	flags.StringVar(&opts.Resource, "resource", "", "give every call this resource `name`")
+	flags.StringToStringVar(&opts.Columns, "column", nil, "say which column holds what, as `role=name`; role= ignores that role; may be repeated")
+	flags.StringVar(&opts.TimeFormat, "time-format", "", "how times are written: a Go `layout`, or for numbers their unit (s, ms, us, ns)")
 	flags.StringVar(&opts.DurationUnit, "duration-unit", "", "the `unit` of durations that have none (s, ms, us, ns)")
-	flags.StringVar(&opts.Decimal, "decimal", "", "the decimal `mark`, \".\" or \",\", where numbers leave it in doubt")
+	flags.StringVar(&opts.Decimal, "decimal", "", "the decimal `mark`, \".\" or \",\", for numbers such as 1.234 that could be read both ways")
 	flags.BoolVar(&opts.Inbound, "inbound", false, "treat every call as inbound, so that overload rules apply")
-	flags.IntVar(&opts.Hold, "reorder", 200_000, "how many `lines` late a call may be; each takes about 150 bytes")
-	flags.BoolVar(&opts.SkipBad, "skip-bad", false, "count bad lines and go on")
+	flags.IntVar(&opts.Hold, "reorder", 200_000, "how many `lines` out of order a call may be; each line takes about 150 bytes of memory")
+	flags.BoolVar(&opts.SkipBad, "skip-bad", false, "skip lines that cannot be read, and count them")
 }
 
 // withLogs calls use with the files at paths, and shows its progress on a terminal.

@@ -38,7 +38,10 @@ func newRootCommand() *cobra.Command {
 		Short:         "Keep a service useful when a dependency fails or traffic exceeds capacity",
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		PersistentPreRunE: checkRequiredFlags,
 	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, "%v", err) })
 	if build, ok := debug.ReadBuildInfo(); ok {
 		root.Version = build.Main.Version
 	}

@@ -10,12 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/console"
 )
 
 func newOverrideCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "override",
-		Short: "Force a resource's breaker open or closed, or run a drill",
+		Use:        "override",
+		SuggestFor: []string{"drill"},
+		Short:      "Force a resource's breaker open or closed, or run a drill",
 		Long: `Force a resource's breaker open or closed, or run a drill.
 
 A drill delays or fails a share of real calls, to show that timeouts, retries,
@@ -26,7 +28,7 @@ SPILLWAY_TOKEN. If that console has a fleet, the override goes to every instance
 		Example: `  spillway override open reviews --console localhost:7070 --for 15m --reason "bad deploy"
   spillway override release reviews --console localhost:7070
   spillway override delay reviews --console localhost:7070 --by 2s --share 20% --reason "game day"`,
-		Args: cobra.NoArgs, // so that a misspelt action is an error
+		Args: noArgs, // so that a misspelt action is an error
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(
@@ -44,11 +46,11 @@ SPILLWAY_TOKEN. If that console has a fleet, the override goes to every instance
 func newActionCommand(name string, action spillway.Action, short string) *cobra.Command {
 	var address string
 	var length time.Duration
-	request := overrideRequest{Action: action}
+	request := console.OverrideRequest{Action: action}
 	cmd := &cobra.Command{
 		Use:   name + " RESOURCE",
 		Short: short,
-		Args:  cobra.ExactArgs(1),
+		Args:  exactlyOne("a resource"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Lookup("for") != nil && strings.TrimSpace(request.Reason) == "" {
 				return errors.New("--reason is empty: say why, for the next person who looks")
@@ -68,7 +70,7 @@ func newActionCommand(name string, action spillway.Action, short string) *cobra.
 	flags := cmd.Flags()
 	flags.StringVar(&address, "console", "", "the console's `URL`, or its host and port")
 	flags.StringVar(&request.Reason, "reason", "", "why, for the next person who looks")
-	flags.BoolVar(&request.Local, "local", false, "only the instance that answers, not its fleet")
+	flags.BoolVar(&request.Local, "local", false, "change only the instance that answers, not its whole fleet")
 	flags.BoolVar(&request.Unseen, "unseen", false, "allow a resource that has never been called")
 	cobra.CheckErr(cmd.MarkFlagRequired("console"))
 	if action.IsDrill() {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/console"
 )
 
 const (
@@ -20,30 +21,20 @@ const (
 	maxConsoleReply = 1 << 20
 )
 
-// An overrideRequest is the body of the console's POST api/overrides.
-type overrideRequest struct {
-	Resource string          `json:"resource"`
-	Action   spillway.Action `json:"action"`
-	For      string          `json:"for,omitempty"`
-	Reason   string          `json:"reason,omitempty"`
-	Share    float64         `json:"share,omitempty"`
-	Delay    string          `json:"delay,omitempty"`
-	Local    bool            `json:"local,omitempty"`
-	Unseen   bool            `json:"unseen,omitempty"`
-}
-
 // An overrideReply is the console's answer: what was done, or an Error.
 type overrideReply struct {
-	spillway.Override
-	Resource string `json:"resource"`
-	Fleet    bool   `json:"fleet"`
-	DryRun   bool   `json:"dry_run"`
-	Error    string `json:"error"`
-	Unseen   string `json:"unseen"`
+	console.OverrideReply
+	Error  string `json:"error"`
+	Unseen string `json:"unseen"`
 }
 
 // String says it in words.
 func (r overrideReply) String() string {
+	if r.NothingToEnd && r.Action == spillway.EndDrill {
+		return r.Resource + ": no drill was running"
+	} else if r.NothingToEnd {
+		return r.Resource + ": there was nothing to release"
+	}
 	text := r.Resource + ": " + map[spillway.Action]string{
 		spillway.ForceOpen:   "forced open",
 		spillway.ForceClosed: "forced closed",
@@ -68,13 +59,13 @@ func (r overrideReply) String() string {
 }
 
 // sendOverride sends q to the console at address, which is a URL or a host and port.
-func sendOverride(ctx context.Context, address, token string, q overrideRequest) (reply overrideReply, err error) {
+func sendOverride(ctx context.Context, address, token string, q console.OverrideRequest) (reply overrideReply, err error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
 	base, err := url.Parse(address)
 	if err != nil {
-		return reply, err
+		return reply, errors.New("--console: write it like localhost:9090 or https://example.com/console/")
 	}
 	base.Fragment = "" // the address bar has the page's route there
 	body, err := json.Marshal(q)
@@ -93,22 +84,22 @@ func sendOverride(ctx context.Context, address, token string, q overrideRequest)
 	client := http.Client{Timeout: consoleTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Do(request)
 	if err != nil {
-		return reply, err
+		return reply, fmt.Errorf("no answer from the console at %s: %w", base.Redacted(), errors.Unwrap(err))
 	}
 	defer response.Body.Close()
 	return readOverrideReply(response, q)
 }
 
-func readOverrideReply(response *http.Response, q overrideRequest) (overrideReply, error) {
+func readOverrideReply(response *http.Response, q console.OverrideRequest) (overrideReply, error) {
 	var body overrideReply
 	err := json.NewDecoder(io.LimitReader(response.Body, maxConsoleReply)).Decode(&body)
 	switch {
 	case err != nil, body.Error == "" && body.Action != q.Action:
-		err = fmt.Errorf("%s answered %s, and not as a console does", response.Request.URL.Redacted(), response.Status)
+		err = fmt.Errorf("%s answered %s and does not seem to be a Spillway console; check --console", response.Request.URL.Redacted(), response.Status)
 	case response.StatusCode == http.StatusUnauthorized:
 		err = errors.New("the token is missing or wrong; set SPILLWAY_TOKEN")
 	case body.Unseen != "":
-		err = fmt.Errorf("%q: there is no such resource; add --unseen if it has yet to be used", q.Resource)
+		err = fmt.Errorf("%q: there is no such resource; check the name, or add --unseen if it has not been called yet", q.Resource)
 	case response.StatusCode != http.StatusOK:
 		err = errors.New(body.Error)
 	}

@@ -69,14 +69,14 @@ func TestOverrideSaysWhatIsWrong(t *testing.T) {
 	for _, test := range []struct{ line, token, says string }{
 		{"open reviews --reason x" + at, "", "set SPILLWAY_TOKEN"},
 		{"open reviews --reason x" + at, "guess", "missing or wrong"},
-		{"open reveiws --reason x" + at, "s3cret", `"reveiws": there is no such resource; add --unseen`}, //nolint:misspell // as a user would
+		{"open reveiws --reason x" + at, "s3cret", `"reveiws": there is no such resource; check the name, or add --unseen`}, //nolint:misspell // as a user would
 		{"open rev* --reason x" + at, "s3cret", `"rev*" is a pattern`},
 		{"open rev* --reason x --unseen" + at, "s3cret", `"rev*" is a pattern`},
-		{"open reviews" + at, "s3cret", `"reason" not set`},
-		{"open reviews --reason x", "s3cret", `"console" not set`},
+		{"open reviews" + at, "s3cret", "--reason is required"},
+		{"open reviews --reason x", "s3cret", "--console is required"},
 		{"open reviews --reason x --for -1m" + at, "s3cret", "over 0"},
-		{"open reviews --reason x --console " + server.URL, "s3cret", "404 Not Found, and not as a console does"},
-		{"shut reviews", "s3cret", "unknown command"},
+		{"open reviews --reason x --console " + server.URL, "s3cret", "404 Not Found and does not seem to be a Spillway console"},
+		{"shut reviews", "s3cret", `no command "shut"`},
 	} {
 		t.Setenv("SPILLWAY_TOKEN", test.token)
 		if _, err := runOverride(t, test.line); err == nil || !strings.Contains(err.Error(), test.says) {

@@ -43,17 +43,17 @@ func newProxyCommand() *cobra.Command {
 		Short: "Protect any HTTP service, as a reverse proxy in front of it",
 		Long: `Protect any HTTP service, as a reverse proxy in front of it.
 
-Calls to the service go through the resource "upstream". A request is first
-checked under the route in the rules that it matches, such as "GET /search", or
-else under "inbound". Overload is shed, and unless the rules say otherwise,
-"upstream" has a timeout, and a breaker that opens if the whole service is down.
+Calls to the service go through the resource "upstream". Before that, a request
+passes the rules of its route, such as "GET /search", or of "inbound" if no route
+matches. By default the proxy sheds overload, and "upstream" has a timeout and a
+breaker that opens if the whole service is down.
 
 Give --upstream once for each replica. A request goes to the one with the fewest
 in flight, and one that fails or hangs is left out until it works again.
 
 The console can make changes only if SPILLWAY_TOKEN is set.`,
 		Example: "  spillway proxy --listen :8080 --upstream http://localhost:8000 --console localhost:9090",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
@@ -120,7 +120,7 @@ func (f *proxyFlags) run(cmd *cobra.Command) (err error) {
 		defer func() {
 			err = errors.Join(err, recorder.Close())
 			if n := recorder.Dropped(); n > 0 {
-				logger.Warn("the record lacks some calls, since the disk was slow or full", "calls", n)
+				logger.Warn("some calls are missing from the --record file, because the disk was slow or full", "calls", n)
 			}
 		}()
 		config.OnAttempt, config.OnRefusal = recorder.Record, recorder.RecordRefusal
@@ -164,7 +164,7 @@ func (f *proxyFlags) proxyConfig(logger *slog.Logger) (proxy.Config, error) {
 			return spillhttp.HostKey(key)
 		case "x-forwarded-for", "forwarded":
 			if config.TrustedProxies == nil {
-				logger.Warn("with no --trusted-proxies the key is the connection's address, not the header's", "key", key, "header", header)
+				logger.Warn("the header is ignored without --trusted-proxies, so the key is the connection's address", "key", key, "header", header)
 			}
 			return spillhttp.AddressKey(key, header, config.TrustedProxies...)
 		}

@@ -196,7 +196,7 @@ func TestProxyNamesTheBadFlag(t *testing.T) {
 		"--upstream http://" + taken:                           "is given twice",
 		"--upstream http://127.0.0.1:0/v2":                     "must be replicas of one service",
 		"--key-query user":                                     "user=user_id",
-		"--tls-cert a.pem":                                     "missing [tls-key]",
+		"--tls-cert a.pem":                                     "must be given together",
 		"--tls-cert a.pem --tls-key b.pem":                     "--tls-cert and --tls-key: open a.pem",
 		"--upstream-ca ca.pem":                                 "need an https upstream",
 		"--upstream https://127.0.0.1:0 --upstream-ca main.go": "main.go holds no PEM certificate",

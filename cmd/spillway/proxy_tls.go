@@ -29,13 +29,14 @@ func (f *tlsFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&f.upstreamName, "upstream-server-name", "", "`name` to ask an https upstream for and to verify, if not its URL's host")
 	flags.StringVar(&f.upstreamCert, "upstream-cert", "", "show an https upstream the client certificate in this PEM `file`, read again when renewed")
 	flags.StringVar(&f.upstreamKey, "upstream-key", "", "PEM `file` with the key of --upstream-cert")
-	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
-	cmd.MarkFlagsRequiredTogether("upstream-cert", "upstream-key")
 }
 
 // server returns the settings for clients' connections, or nil for no TLS.
 func (f *tlsFlags) server(logger *slog.Logger) (*tls.Config, error) {
-	if f.cert == "" && f.key == "" {
+	if (f.cert == "") != (f.key == "") {
+		return nil, errors.New("--tls-cert and --tls-key must be given together")
+	}
+	if f.cert == "" {
 		return nil, nil
 	}
 	pair, err := serve.LoadKeyPair(f.cert, f.key, logger)
@@ -47,6 +48,9 @@ func (f *tlsFlags) server(logger *slog.Logger) (*tls.Config, error) {
 
 // client returns the settings for connections to upstreams.
 func (f *tlsFlags) client(upstreams []*url.URL, logger *slog.Logger) (*tls.Config, error) {
+	if (f.upstreamCert == "") != (f.upstreamKey == "") {
+		return nil, errors.New("--upstream-cert and --upstream-key must be given together")
+	}
 	secure := slices.ContainsFunc(upstreams, func(u *url.URL) bool { return u.Scheme == "https" })
 	if !secure && f.upstreamCA+f.upstreamName+f.upstreamCert != "" {
 		return nil, errors.New("--upstream-ca, --upstream-server-name and --upstream-cert need an https upstream")
@@ -61,7 +65,7 @@ func (f *tlsFlags) client(upstreams []*url.URL, logger *slog.Logger) (*tls.Confi
 			return nil, fmt.Errorf("--upstream-ca: %s holds no PEM certificate", f.upstreamCA)
 		}
 	}
-	if f.upstreamCert != "" || f.upstreamKey != "" {
+	if f.upstreamCert != "" {
 		pair, err := serve.LoadKeyPair(f.upstreamCert, f.upstreamKey, logger)
 		if err != nil {
 			return nil, fmt.Errorf("--upstream-cert and --upstream-key: %w", err)

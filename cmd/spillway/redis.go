@@ -32,7 +32,7 @@ type redisFlags struct {
 func (f *redisFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.url, "redis", "", "`URL` of the fleet's Redis, such as redis://localhost:6379; or set SPILLWAY_REDIS")
-	flags.StringVar(&f.config.App, "app", os.Getenv("SPILLWAY_APP"), "`name` of the service whose instances are the fleet; or set SPILLWAY_APP")
+	flags.StringVar(&f.config.App, "app", os.Getenv("SPILLWAY_APP"), "`name` of the service, the same on all of its instances; or set SPILLWAY_APP")
 }
 
 // address is read late, so that a password in it never shows in the help.

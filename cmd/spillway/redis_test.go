@@ -36,7 +36,7 @@ func TestRulesArePushedListedAndShown(t *testing.T) {
 	t.Setenv("SPILLWAY_APP", "shop")
 	first, second := "version: 1 # first\n", "version: 1 # second\n"
 	for _, step := range []struct{ stdin, args, want string }{
-		{"", "history", `no rules for "shop"`},
+		{"", "history", `no rules for the app "shop"`},
 		{first, "push -", `now at version 1-\w+`},
 		{second, "push -", `now at version 2-\w+`},
 		{"version: 1\nresorces: {}\n", "push -", `^stdin:2`},
@@ -44,8 +44,8 @@ func TestRulesArePushedListedAndShown(t *testing.T) {
 		{"", "show", "^" + second + "$"},
 		{"", "show 1", "^" + first + "$"},
 		{"", "show 3", `no version "3"`},
-		{"", "show --app other", `no rules for "other"`},
-		{"", "histroy", `unknown command`},
+		{"", "show --app other", `no rules for the app "other"`},
+		{"", "histroy", `no command "histroy"`},
 	} {
 		got, err := runRules(step.stdin, strings.Fields(step.args)...)
 		if err != nil {

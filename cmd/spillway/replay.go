@@ -26,11 +26,12 @@ would have been refused and why, and when each breaker would have opened.
 
 The log is CSV or JSON Lines, or what nginx, Envoy, Traefik, Caddy, k6 or
 OpenTelemetry writes ("-" reads standard input). Each call needs a time,
-a resource, a duration, and an outcome or status. Columns are found by name;
---column names others. Its roles are time, end, resource, duration, outcome,
-success, status, http_status, grpc_status, caller, priority, weight, inbound,
-method and key.NAME. Several files, gzipped or not and in any order, are merged
-by time.
+a resource, a duration, and an outcome or status. Columns with usual names are
+found. For others, give --column ROLE=NAME. The roles are time, end, resource,
+duration, outcome, success, status, http_status, grpc_status, caller, priority,
+weight, inbound, method and key.NAME.
+
+Several files, gzipped or not and in any order, are merged by time.
 
 With --steps it reads one JSON step a line (at_ms, op, id, outcome) and answers
 each with one JSON line (allowed, wait_ms, state).`,
@@ -70,7 +71,7 @@ each with one JSON line (allowed, wait_ms, state).`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&rulesPath, "rules", "", "the rule `file` to try")
-	flags.StringVar(&steps, "steps", "", "answer the steps in this `file`, in place of a log")
+	flags.StringVar(&steps, "steps", "", "read single steps from this `file` instead of a log, and print each decision")
 	flags.BoolVar(&asJSON, "json", false, "report as JSON")
 	addLogFlags(cmd, &opts)
 	_ = cmd.MarkFlagRequired("rules") // it fails only for an unknown flag

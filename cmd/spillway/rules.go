@@ -23,7 +23,7 @@ func newRulesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rules",
 		Short: "Publish and look up the rules that a fleet shares through Redis",
-		Args:  cobra.NoArgs,
+		Args:  noArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(newRulesPushCommand(), newRulesHistoryCommand(), newRulesShowCommand())
@@ -36,7 +36,7 @@ func newRulesPushCommand() *cobra.Command {
 		Use:     "push FILE --redis URL --app NAME",
 		Short:   `Validate a rule file ("-" reads standard input) and put it in force on every instance`,
 		Example: "  spillway rules push rules.yaml --redis redis://localhost:6379 --app shop",
-		Args:    cobra.ExactArgs(1),
+		Args:    exactlyOne(`a rule file, or "-" for standard input`),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			text, err := readValidRules(cmd, args[0])
 			if err != nil {
@@ -76,7 +76,7 @@ func newRulesHistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history --redis URL --app NAME",
 		Short: "List the last 50 versions of the fleet's rules, beginning with the one in force",
-		Args:  cobra.NoArgs,
+		Args:  noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			revisions, err := store.history(cmd)
 			if err != nil {
@@ -102,7 +102,7 @@ func newRulesShowCommand() *cobra.Command {
 		Example: `  # Go back to version 7.
   export SPILLWAY_REDIS=redis://localhost:6379 SPILLWAY_APP=shop
   spillway rules show 7 | spillway rules push -`,
-		Args: cobra.MaximumNArgs(1),
+		Args: atMostOne,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			revisions, err := store.history(cmd)
 			if err != nil {
@@ -135,14 +135,16 @@ func (f *redisFlags) exchange(cmd *cobra.Command, do func(context.Context, redis
 // history returns at least one revision, or an error.
 func (f *redisFlags) history(cmd *cobra.Command) (revisions []spillredis.Revision, err error) {
 	err = f.exchange(cmd, func(ctx context.Context, client redis.UniversalClient) error {
-		revisions, err = spillredis.History(ctx, client, f.config.App)
-		return err
+		if revisions, err = spillredis.History(ctx, client, f.config.App); err != nil {
+			return fmt.Errorf("reading the rules from Redis: %w", err)
+		}
+		return nil
 	})
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("reading the rules from Redis: %w", err)
+		return nil, err
 	case len(revisions) == 0:
-		return nil, fmt.Errorf("this Redis has no rules for %q; --app names another fleet", f.config.App)
+		return nil, fmt.Errorf("this Redis has no rules for the app %q; check --app, or push some with \"spillway rules push\"", f.config.App)
 	}
 	return revisions, nil
 }

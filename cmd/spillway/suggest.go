@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -24,10 +23,8 @@ It reads the logs that "spillway replay" does: several files, gzipped or not, in
 any order, or "-" for standard input. Give it a whole day or more.`,
 		Example: `  spillway suggest calls.jsonl > rules.yaml
   spillway suggest --inbound /var/log/nginx/access.log* > rules.yaml`,
+		Args: atLeastOne(`a log, or "-" for standard input`),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return errors.New(`suggest needs a log, or "-" for standard input`)
-			}
 			result, err := withLogs(cmd, args, opts, func(files []replay.File, opts replay.Options) (*suggest.Result, error) {
 				return suggest.Log(cmd.Context(), files, opts)
 			})

@@ -28,7 +28,7 @@ func newSysloadCommand() *cobra.Command {
 
 Run it inside the service's container. Take the suggested load threshold while
 the service is idle.`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if span < minSysloadInterval {
 				return fmt.Errorf("--interval must be at least %v, not %v", minSysloadInterval, span)

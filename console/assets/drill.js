@@ -50,8 +50,8 @@ function begin(resource) {
 async function end(resource) {
   const request = { resource, action: 'end_drill' };
   try {
-    await send('POST', 'overrides', request);
-    toast(t('Done.'));
+    const reply = await (await send('POST', 'overrides', request)).json();
+    toast(reply.nothing_to_end ? t('No drill was running.') : t('Done.'));
   } catch (error) {
     if (error.status === 502) await send('POST', 'overrides', { ...request, local: true }).catch(() => {});
     toast(error.message, 'bad');

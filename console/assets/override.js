@@ -49,7 +49,7 @@ function confirm(resource, action) {
     async submit(values) {
       const reply = await (await send('POST', 'overrides', { ...values, resource, action, local: 'local' in values })).json();
       if (reply.dry_run && action === 'force_open') toast(t('Done, but it refuses nothing: the resource’s rules are off or in a dry run.'), 'warn');
-      else toast(t('Done.'));
+      else toast(reply.nothing_to_end ? t('There was nothing to release.') : t('Done.'));
     },
   });
 }

@@ -18,7 +18,7 @@ export function troubleWords({ calls, failures, refusals, reason, error, drill }
     failures && t('{n} of {all} calls failed', { n: count(failures), all: count(calls) }),
     refusals && t('{n} of {all} calls were refused', { n: count(refusals), all: count(calls) }),
     reason && reasonName(reason),
-    error && t('commonest error: {error}', { error }),
+    error && t('most common error: {error}', { error }),
   );
 }
 

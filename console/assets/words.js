@@ -87,7 +87,7 @@ export function breakerWords(status) {
 // failureWords says how a resource's latest calls failed.
 export function failureWords({ commonest, share, timeout_share: timeouts = 0 }) {
   if (timeouts > 0.99) return t('the calls time out');
-  return clauses(timeouts > 0 && t('{share} of failures are timeouts', { share: percent(timeouts) }), t('commonest error ({share}): {error}', { share: percent(share), error: commonest }));
+  return clauses(timeouts > 0 && t('{share} of failures are timeouts', { share: percent(timeouts) }), t('most common error ({share}): {error}', { share: percent(share), error: commonest }));
 }
 
 function overrideLook({ action, until, reason }) {

@@ -148,7 +148,7 @@ export default {
   'Reporting again': '恢复上报',
   'the calls time out': '调用均超时',
   '{share} of failures are timeouts': '{share} 的失败是超时',
-  'commonest error ({share}): {error}': '最常见的错误（{share}）：{error}',
+  'most common error ({share}): {error}': '最常见的错误（{share}）：{error}',
   'Inbound calls': '入站调用',
   'Outbound calls: {rate}, of which {failed} fail and {refused} are refused': '出站调用：{rate}，其中失败 {failed}，被拒绝 {refused}',
   'route {route}': '路由 {route}',
@@ -260,7 +260,7 @@ export default {
   'during a drill': '演练期间',
   '{n} of {all} calls failed': '{all} 次调用中有 {n} 次失败',
   '{n} of {all} calls were refused': '{all} 次调用中有 {n} 次被拒绝',
-  'commonest error: {error}': '最常见的错误：{error}',
+  'most common error: {error}': '最常见的错误：{error}',
   '{share} of calls are delayed by {time}': '{share} 的调用被延迟 {time}',
   '{share} of calls are made to fail': '{share} 的调用被注入失败',
   '{label} for {time}': '{label}，持续 {time}',
@@ -323,6 +323,8 @@ export default {
   'Lasts': '有效期',
   'Until it is released': '直到手动解除',
   'Done.': '已完成。',
+  'No drill was running.': '没有正在进行的演练。',
+  'There was nothing to release.': '没有需要解除的操作。',
   'Done, but it refuses nothing: the resource’s rules are off or in a dry run.': '已设置，但不会实际拒绝：该资源的规则已停用或在试运行。',
 
   // Events

@@ -28,7 +28,7 @@ func TestSpacesAreNoReason(t *testing.T) {
 	g, b := embed(t, "shop")
 	trip(g, "db")
 	b.visit("resource?name=db")
-	b.sees("#why", `^Open: .* commonest error \(100%\): down`)
+	b.sees("#why", `^Open: .* most common error \(100%\): down`)
 	b.click("#force_closed", "")
 	b.press("  " + kb.Enter + "mended" + kb.Enter)
 	b.sees("#history", `^Latest events .* Forced closed mended; until \d+ \w+ \d\d:\d\d:\d\d`)

@@ -17,7 +17,7 @@ func TestARecordOutlivesAKilledProxy(t *testing.T) {
 	b.sees("#incidents", "No incident has been recorded")
 
 	s.broken.Store(true)
-	s.said(`WARN msg="spillway: trouble".*commonest error: HTTP status 500`)
+	s.said(`WARN msg="spillway: trouble".*most common error: HTTP status 500`)
 	b.sees("#incidents", "Going on.*upstream")
 	s.kill() // with SIGKILL
 
@@ -32,7 +32,7 @@ func TestARecordOutlivesAKilledProxy(t *testing.T) {
 	b.sees("nav", "^Incidents$")
 	b.click("#incidents a", "upstream")
 	b.sees("#page", "No end.*may have been killed")
-	b.sees("#troubles", "Failing upstream.*commonest error: HTTP status 500")
+	b.sees("#troubles", "Failing upstream.*most common error: HTTP status 500")
 	b.sees("#charts h2", "Calls per second Latency Refusals per second In flight .*Goroutines")
 	b.click("#incident-rules summary", "")
 	b.sees("#incident-rules", `"GET /search": \{rate_limit: \{limit: 1000\}\}`)

@@ -86,10 +86,11 @@ type evidence struct {
 
 	usual  stretch // the last second or so in which calls did not pile up
 	steps  int     // that have gone into it
+	known  float64 // their seconds
 	level  float64 // calls in flight then
 	best   float64 // the typical latency of the last minute's better times
 	latest sample  // the last few good calls
-	rate   float64 // of good calls, when there last were enough to tell
+	steady stretch // the last few steps in which no call was lost
 
 	strained bool // its queue is why optional work is given up
 
@@ -139,8 +140,8 @@ func (e *evidence) observe(now, took time.Duration, end End, at surroundings) (s
 		e.learn(step, min(running, step.good.total/step.span))
 		return suspicion{}, false
 	}
-	if lost.n == 0 || e.rate == 0 {
-		e.rate += (step.rate() - e.rate) / 2
+	if lost.n == 0 || e.steady.span == 0 {
+		e.steady = e.steady.plus(step, 0.8)
 	}
 	if s, ok := e.losing(step, lost, running); ok {
 		return s, true
@@ -169,7 +170,7 @@ func (e *evidence) learn(step stretch, running float64) {
 	if step.good.n == 0 {
 		return
 	}
-	e.steps++
+	e.steps, e.known = e.steps+1, e.known+step.span
 	e.usual = e.usual.plus(step, max(math.Exp2(-step.span), 0.875))
 	e.level += (running - e.level) * step.span / e.usual.span
 	if typical := e.usual.good.typical(); typical < e.best || e.best == 0 {
@@ -196,7 +197,7 @@ func (e *evidence) losing(step stretch, lost sample, running float64) (suspicion
 	// In a first-come queue, the calls that are served have only just made it.
 	justInTime := good.typical() >= 0.75*lost.typical() && (good.typical() >= 2*e.best || share > 0.9)
 	ok := lost.n >= 3 && share >= lossShare && running >= 4 && good.typical() >= lost.typical()/4 && (slower || justInTime)
-	return suspicion{rate: e.rate, latency: lost.typical(), floor: e.best * e.usual.good.skew(), sure: share >= 0.5 || e.pile > 0 && e.surges(e.piling)}, ok
+	return suspicion{rate: e.steady.rate(), latency: lost.typical(), floor: e.best * e.usual.good.skew(), sure: share >= 0.5 || e.pile > 0 && e.surges(e.piling)}, ok
 }
 
 // pilesUp follows the pile of calls in flight beyond the usual, and reports
@@ -239,8 +240,11 @@ func (e *evidence) cold() bool { return e.steps < 3 }
 // surges reports whether more calls arrive than before, and no fewer end.
 func (e *evidence) surges(s stretch) bool {
 	chance := 2.5 * math.Sqrt(1/s.entered+1/e.usual.entered)
-	return s.entered/s.span > (1.2+chance)*e.usual.entered/e.usual.span && s.rate() > 0.8*e.usual.rate()
+	return s.entered/s.span > (1.2+chance)*e.usual.entered/e.usual.span && e.keepsUp(s)
 }
+
+// keepsUp reports whether calls end as often as before, unlike in a slowdown.
+func (e *evidence) keepsUp(s stretch) bool { return s.rate() > 0.8*e.usual.rate() }
 
 // slower reports whether calls are slower than usual, by more than chance explains.
 func (e *evidence) slower(s sample) bool {
@@ -280,9 +284,29 @@ func (e *evidence) queueing(pile float64) (s suspicion, queued, act bool) {
 	wait, backlog := e.stages[n-1].good.typical()-floor, pile/all.rate()
 	flat := late.rate() < 1.7*early.rate() && early.rate() < 1.7*late.rate()
 	inLine := e.stages[n-1].good.deviation() < 0.25 // no call is fast, as in a first-come queue
-	queued = rises >= 3 && (flat || inLine) && wait > floor/2+0.01 && e.slower(late.good) && explains(wait, pile, all)
+	// A surge that was on from the start passes for the usual rate of arrival.
+	young := e.cold() || e.known < 0.5
+	before := all.plus(e.piling, -1).plus(e.usual, 1) // all that a young route did before these stages
+	stalled := young && e.stalled(before, all)
+	queued = (rises >= 3 || stalled) && (flat || inLine) && wait > floor/2+0.01 && e.slower(late.good) && explains(wait, pile, all)
 	surge := e.surges(all) && backlog > floor+0.05
-	cold := e.cold() && flat && (inLine || floor < 0.1 && wait > 4*floor) && all.entered > 1.3*all.ended && wait > floor && backlog > floor+0.05
+	plain := e.cold() && (inLine || floor < 0.1 && wait > 4*floor && all.rate() < 3*before.rate()) || young && inLine && e.keepsUp(all)
+	cold := (plain || stalled) && flat && all.entered > 1.3*all.ended && wait > floor && backlog > floor+0.05
 	s = suspicion{rate: all.rate(), latency: floor + backlog, floor: floor * e.usual.good.skew(), sure: surge || cold}
 	return s, queued, queued && (s.sure || inLine && backlog > 1.5 && backlog < 2*longWait.Seconds() && wait > 4*floor)
+}
+
+// stalled reports whether good calls have lately got much slower, though as many of
+// them end. With no queue, that could only come of the slow kind of call beginning
+// to end too, as after a cold start, which would raise the rate.
+func (e *evidence) stalled(before, lately stretch) bool {
+	if before.good.n < 4*stepCalls {
+		return false
+	}
+	slowed := lately.good.mean() - before.good.mean()
+	if slowed > math.Log(5) {
+		return false // such a leap is one kind of call giving way to another
+	}
+	slowShare := slowed / (math.Log(before.span+lately.span+e.usual.good.typical()) - before.good.mean()) // at the least
+	return slowShare > 0.3 && lately.rate()*(1-slowShare/2) < before.rate() && lately.rate() > 0.9*before.rate()
 }

@@ -13,6 +13,9 @@ const (
 	// A trial is a first cut. If calls were queueing, good ones end as often as
 	// before, and sooner.
 	trial phase = iota
+	// A raise doubles a limit that has passed its trial, which it may have done by
+	// luck. If the bottleneck is full, the calls that this adds only queue there.
+	raise
 	// A steady limit keeps a short queue at the bottleneck.
 	steady
 	// A probe halves the limit for a moment, to measure the latency with no queue.
@@ -30,7 +33,7 @@ const probeEvery = 2 * time.Second
 // bottleneck, whose queue empties only if all are cut at once. A route that
 // measured alone would take the others' queue for normal, and then they its own.
 type peers struct {
-	count     atomic.Int64
+	count     atomic.Int64 // len(Routes.limited), for those who do not hold its lock
 	slowest   atomic.Int64 // of their floors
 	drainedAt atomic.Int64 // when a call last ended that was admitted before its route's trial
 	probeAt   atomic.Int64 // the start of the last probe
@@ -53,6 +56,7 @@ type limit struct {
 	late    float64 // calls whose callers had left, which may have waited elsewhere
 	reached bool    // a call had to wait in it
 	endedAt time.Duration
+	running int // at that time
 
 	began, trialEnd time.Duration
 	drained         float64 // calls that ended before the trial settled
@@ -63,8 +67,9 @@ type limit struct {
 	promised float64
 	proven   bool // it has, for a whole round
 
-	probeAt  time.Duration // the start of the last probe that it took part in
-	unprobed float64       // the value before that
+	probeAt    time.Duration // the start of the last probe that it took part in
+	unprobed   float64       // the value before that, or before the present raise
+	goodBefore float64       // the rate of good calls before that raise
 }
 
 func newLimit(s suspicion, p *peers, now time.Duration, running int) *limit {
@@ -102,7 +107,7 @@ func (l *limit) set(now time.Duration, value float64) {
 // observe hears of a call that has ended, leaving this many in flight. Costly says
 // that calls are being shed, or optional work given up.
 func (l *limit) observe(now, took time.Duration, end End, running int, costly bool) {
-	if l.endedAt = now; costly {
+	if l.endedAt, l.running = now, running; costly {
 		l.promised = 0
 	}
 	if !l.settled {
@@ -126,8 +131,12 @@ func (l *limit) observe(now, took time.Duration, end End, running int, costly bo
 	// to end are the fast ones, so only a trial, which is in a hurry, goes by those.
 	elapsed := (now - l.changed).Seconds()
 	counts, least := elapsed > l.latency, 1.5*l.latency
-	if l.phase == trial {
+	switch l.phase {
+	case trial:
 		counts, least = took <= now-l.changed, 2*l.round.mean()
+	case raise:
+		counts, least = elapsed > 1.75*l.latency, 2.25*l.latency
+		l.reached = running+1 >= l.calls()
 	}
 	if counts && (end == Served || end == Abandoned) {
 		l.round.add(min(took.Seconds(), 8*max(l.latency, l.floor))) // a long poll must not pass for a queue
@@ -136,18 +145,6 @@ func (l *limit) observe(now, took time.Duration, end End, running int, costly bo
 	if enough := n >= 2*stepCalls && l.round.deviation() < 0.1*math.Sqrt(n)*l.round.mean() || n >= 128 || n >= stepCalls/2 && elapsed > 1; enough &&
 		elapsed >= max(least, 0.025) {
 		l.endRound(now, costly)
-	}
-}
-
-func (l *limit) drain(now, took time.Duration, end End) {
-	if l.drained++; l.settled && l.drained >= stepCalls {
-		l.latency = max(l.latency, min(took, now-l.began).Seconds())
-		l.rate = min(l.rate, l.drained/(now-l.began).Seconds())
-	}
-	l.peers.drainedAt.Store(int64(now))
-	if end != Served {
-		l.drainedLost++
-		l.trialEnd = max(l.trialEnd, now+checkEvery) // to hold calls costs nothing while they are lost anyway
 	}
 }
 
@@ -160,7 +157,8 @@ func (l *limit) tick(now time.Duration) {
 	expected := l.rate * (now - l.began).Seconds() // a queue drains as fast as it was served
 	switch {
 	case now-l.endedAt > max(checkEvery, seconds(4*usual), seconds(min(2*stepCalls/l.rate, 2*l.latency))),
-		draining && (now > l.trialEnd && !l.sure || now-l.began > time.Second && l.drained < expected/3):
+		draining && (now > l.trialEnd && !l.sure || now-l.began > time.Second && l.drained < expected/3),
+		draining && l.drained-l.drainedLost > 2.5*expected+4*stepCalls:
 		l.phase = mistaken
 	case l.phase == trial && l.settled && now-l.changed > seconds(max(1.5*l.latency, 2*l.floor+2*stepCalls/l.rate)):
 		l.endRound(now, false)
@@ -178,8 +176,10 @@ func (l *limit) endRound(now time.Duration, costly bool) {
 	switch l.phase {
 	case trial:
 		l.judge(now, latency, rate)
+	case raise:
+		l.endRaise(now, latency)
 	case steady:
-		if due := l.promised * (now - l.changed).Seconds(); l.reached && l.good+l.late < 0.7*due-2*math.Sqrt(due) && latency > 2*(l.floor+l.slack()) {
+		if l.fallsShort(now, latency) {
 			l.phase = mistaken
 			return
 		}
@@ -206,28 +206,6 @@ func (l *limit) measure(now time.Duration, latency, rate float64) {
 		l.startProbe(now)
 	} else if l.alone() {
 		l.endProbe(now)
-	}
-}
-
-func (l *limit) judge(now time.Duration, latency, rate float64) {
-	switch {
-	case l.round.n == 0 || latency > 0.75*l.latency || l.retries == 3:
-		l.phase = mistaken
-	case l.good == 0:
-		l.retries++
-		l.set(now, l.value)
-	case rate > 0.7*l.rate || !l.alone():
-		l.phase, l.latency, l.probeAt, l.unprobed = steady, latency, now, l.value
-		if l.promised = l.rate; !l.alone() {
-			l.promised /= 2
-		}
-		l.setFloor(l.floor)
-		l.peers.nextProbe.Store(max(l.peers.nextProbe.Load(), int64(now+probeEvery/2)))
-		l.set(now, l.value)
-	default: // there was a queue, but the service is slower too
-		l.retries++
-		l.floor = max(l.floor, latency)
-		l.set(now, l.value*min(max(l.rate/rate, 1.5), 4))
 	}
 }
 

@@ -72,9 +72,9 @@ type Change struct {
 // any must be refused. The caller of every method holds Mu.
 //
 // It is served first come, first served, as the bottleneck would have done. While
-// calls come twice as fast as they go it is served by rank, which makes the
-// longest wait no longer. Once callers give up it sheds: it keeps only a moment's
-// work, and refuses the lowest ranks.
+// it grows it is served by priority, and while calls come twice as fast as they go
+// by rank. Once callers give up it sheds: it keeps only a moment's work, and
+// refuses the lowest ranks.
 type Queue struct {
 	Mu       sync.Locker
 	Timeline *admit.Timeline
@@ -203,7 +203,7 @@ func (q *Queue) Serve(now time.Duration, turns int) (taken int) {
 	}
 	for q.Len() > 0 && taken < turns {
 		w := q.waiters.First()
-		stale := q.waiters.Ranked() && now-w.Call.arrived > q.maxWait(w)
+		stale := q.waiters.Order() == queue.ByRank && now-w.Call.arrived > q.maxWait(w)
 		if stale && q.refusing() {
 			q.waiters.Remove(w, q.refuse(w.Priority, w.Call, now))
 			continue

@@ -262,19 +262,17 @@ func (r *Route) follow(now time.Duration) {
 		r.lift(now, "its calls are slow whatever the limit")
 		return
 	}
-	switch {
-	case g.proven:
-		if g.queue.shedding {
-			r.rest = 0
-		}
-		if g.queue.Unproven = false; g.Eager && g.queue.Len() > 0 {
-			g.queue.Shed(now, 0, "")
-		}
-	case g.phase == trial && g.sure && g.queue.Unproven && g.drainedLost > max(2*stepCalls, g.drained/2):
-		g.queue.Unproven = false // the calls let in before the cut are lost too
-	case g.phase == trial && !g.settled && g.sure && now-g.began >= longWait && g.queue.Len() > 0:
-		// Calls that keep ending for seconds after a deep cut were surely in a queue.
+	if g.proven && g.queue.shedding {
+		r.rest = 0
+	}
+	if g.mayRefuse(now) {
 		g.queue.Unproven = false
+	}
+	switch {
+	case g.queue.Len() == 0:
+	case g.proven && g.Eager:
+		g.queue.Shed(now, 0, "")
+	case g.drainsLong(now):
 		g.queue.Shed(now, 2*longWait, "calls that came seconds ago still wait for the handler")
 	}
 	g.reached = g.reached || g.queue.Len() > 0

@@ -3,6 +3,8 @@ package adaptive
 import (
 	"fmt"
 	"time"
+
+	"github.com/spillway/spillway/internal/queue"
 )
 
 // review acts on the trend, when that has something new.
@@ -16,19 +18,30 @@ func (q *Queue) review(now time.Duration) {
 	} else {
 		q.Shortage.Report(now, backlog-shortWait-2*q.trend.gap())
 	}
-	losing := q.lostAt > 0 && now-q.lostAt < time.Second // though it may not shed yet
 	switch {
 	case !q.shedding && now < q.waryUntil && backlog > min(max(q.patience/2, 2*shortWait), checkEvery) && q.trend.growing():
 		q.Shed(now, q.patience, fmt.Sprintf("%d calls wait for %s, and the queue grows again", q.Len(), q.What))
 	case !q.shedding:
-		if q.waiters.SetRanked(backlog > shortWait && (losing || q.trend.surging(q.waiters.Ranked()))); q.waiters.Ranked() {
-			q.setEdge(now)
-		}
+		q.reorder(now, backlog)
 	case !q.pause.on:
 	case backlog > q.patience || now > q.pause.until:
 		q.EndPause(now)
 	case q.trend.flat(q.pause.rate, 2*trendTime+3*q.Slack):
 		q.calm(now, "callers wait their turn for "+q.What+", and the queue has stopped growing")
+	}
+}
+
+// reorder sets the order of a queue that does not shed.
+func (q *Queue) reorder(now, backlog time.Duration) {
+	losing := q.lostAt > 0 && now-q.lostAt < time.Second // though it may not shed yet
+	switch {
+	case backlog > shortWait && (losing || q.trend.surging(q.waiters.Order() == queue.ByRank)):
+		q.waiters.SetOrder(queue.ByRank)
+		q.setEdge(now)
+	case backlog > 2*shortWait && q.trend.growing():
+		q.waiters.SetOrder(queue.ByPriority)
+	default:
+		q.waiters.SetOrder(queue.ByArrival)
 	}
 }
 
@@ -40,7 +53,7 @@ func (q *Queue) Shed(now, patience time.Duration, reason string) {
 	q.shedding, q.patience, q.refusedAt, q.period = true, patience, now, period{began: now}
 	q.pause.at, q.pause.count = now+2*checkEvery, 0
 	q.Changed(now, Change{Shedding: true, Reason: reason, Waiting: q.Len()})
-	q.waiters.SetRanked(true)
+	q.waiters.SetOrder(queue.ByRank)
 	q.setEdge(now)
 	q.sweep(now)
 	q.stop = q.Timeline.AfterFunc(checkEvery, q.check)
@@ -97,6 +110,6 @@ func (q *Queue) calm(now time.Duration, reason string) {
 	q.shedding, q.pause.on, q.waryUntil = false, false, now+waryFor
 	q.lostAt = 0
 	q.trend.forgive()
-	q.waiters.SetRanked(false)
+	q.waiters.SetOrder(queue.ByArrival)
 	q.Changed(now, Change{Reason: reason, Waiting: q.Len()})
 }

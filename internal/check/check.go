@@ -51,7 +51,10 @@ type Fault struct {
 	Message string
 }
 
-// Faults is every fault found. The zero value is ready to use.
+// maxFaults bounds the memory that a large configuration with many faults takes.
+const maxFaults = 1000
+
+// Faults is the faults found, up to the first thousand. The zero value is ready to use.
 type Faults []Fault
 
 // Error lists the errors, one per line.
@@ -81,7 +84,9 @@ func (f *Faults) Add(key, format string, args ...any) {
 	if key != "" {
 		fault.Path = Path{key}
 	}
-	*f = append(*f, fault)
+	if len(*f) < maxFaults {
+		*f = append(*f, fault)
+	}
 }
 
 // Nest notes the faults in err, which may be nil, as lying under path.
@@ -90,7 +95,7 @@ func (f *Faults) Nest(err error, path ...string) {
 	if !ok && err != nil {
 		inner = Faults{{Message: err.Error()}}
 	}
-	for _, fault := range inner {
+	for _, fault := range inner[:min(len(inner), max(maxFaults-len(*f), 0))] {
 		*f = append(*f, Fault{append(append(Path{}, path...), fault.Path...), fault.Message})
 	}
 }
@@ -121,6 +126,15 @@ func (f *Faults) Count(key string, n, most int) {
 	case n > most:
 		f.Add(key, "must be at most %d, not %d", most, n)
 	}
+}
+
+// RuleCount reports whether a list may hold n rules, and notes a fault if not.
+func (f *Faults) RuleCount(key string, n int) bool {
+	const most = 64 // every call goes through the whole list
+	if n > most {
+		f.Add(key, "must list at most %d rules, not %d", most, n)
+	}
+	return n <= most
 }
 
 // Ratio notes a fault unless r is from 0 to 1.

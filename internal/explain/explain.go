@@ -3,46 +3,48 @@
 package explain
 
 import (
+	"bufio"
 	"fmt"
+	"io"
 	"maps"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/pattern"
 	"github.com/spillway/spillway/internal/ruledoc"
 	"github.com/spillway/spillway/overload"
 	"github.com/spillway/spillway/retry"
 )
 
-// File describes every rule in a file.
-func File(file ruledoc.File) string {
+// File writes a description of every rule in a file.
+func File(w io.Writer, file ruledoc.File) error {
 	rules := file.Rules
-	var b strings.Builder
-	fmt.Fprintf(&b, "%s is valid.\n%s", file.Name, mode(rules))
-	fmt.Fprintf(&b, "\noverload (for inbound calls)\n  %s\n", printable(valueOf(rules.Overload).String()))
+	b := bufio.NewWriter(w)
+	fmt.Fprintf(b, "%s is valid.\n%s", file.Name, mode(rules))
+	fmt.Fprintf(b, "\noverload (for inbound calls)\n  %s\n", printable(valueOf(rules.Overload).String()))
 	for _, name := range slices.Sorted(maps.Keys(rules.Pools)) {
-		fmt.Fprintf(&b, "\npool %s (shared by the resources that name it)\n  %s\n", printable(name), rule(reflect.ValueOf(rules.Pools[name])))
+		fmt.Fprintf(b, "\npool %s (shared by the resources that name it)\n  %s\n", printable(name), rule(reflect.ValueOf(rules.Pools[name])))
 	}
 	for _, name := range slices.Sorted(maps.Keys(rules.Quotas)) {
-		fmt.Fprintf(&b, "\nquota %s (shared by the resources that name it)\n  %s\n", printable(name), rule(reflect.ValueOf(rules.Quotas[name])))
+		fmt.Fprintf(b, "\nquota %s (shared by the resources that name it)\n  %s\n", printable(name), rule(reflect.ValueOf(rules.Quotas[name])))
 	}
 	all := newEntries(rules)
 	for _, key := range slices.Sorted(maps.Keys(rules.Resources)) {
 		title := printable(key)
 		if _, exact := pattern.Parse(key).Exact(); !exact {
-			title += " (a pattern: each match has its own state)"
+			title += " (a pattern: each resource that matches gets these rules, and is counted separately)"
 		}
-		fmt.Fprintf(&b, "\n%s\n%s", title, all.ofEntry(key).describe(key))
+		fmt.Fprintf(b, "\n%s\n%s", title, all.ofEntry(key).describe(key))
 	}
 	if !all.hasCatchAll() {
-		b.WriteString("\nAny other resource is only measured.\n")
+		fmt.Fprint(b, "\nOther resources have no rules: their calls are only measured.\n")
 	}
-	return b.String()
+	return b.Flush()
 }
 
 // Resource describes the rules that apply to one name.
@@ -63,7 +65,7 @@ func mode(rules spillway.Rules) string {
 	case rules.Disabled:
 		return "The whole file is disabled: calls are measured, and no rule applies.\n"
 	case rules.DryRun:
-		return "The whole file is a dry run: rules decide and report, but change no call.\n"
+		return "The whole file is a dry run: rules report what they would do, but do not do it.\n"
 	}
 	return ""
 }
@@ -89,7 +91,7 @@ func (l layered) describe(own string) string {
 		}
 	}
 	if len(lines) == 0 {
-		return "  has no rules, so is only measured\n"
+		return "  has no rules, so its calls are only measured\n"
 	}
 	var b strings.Builder
 	width := len(slices.MaxFunc(lines, func(a, b line) int { return len(a.key) - len(b.key) }).key)
@@ -103,12 +105,12 @@ func (l layered) describe(own string) string {
 var phrases = map[string]struct{ set, zero string }{
 	"timeout":      {"each attempt is cut off after %v", "none"},
 	"deadline":     {"the whole call, with its waits and retries, is cut off after %v", "none"},
-	"min_deadline": {"a caller's own deadline is a failure only if the attempt ran for %v", "a caller's own deadline is always a failure"},
-	"optional":     {"%v: calls are refused, so that their fallbacks run, while the service is short of capacity", "false: calls are made even when the service is short of capacity"},
+	"min_deadline": {"an attempt that misses its caller's deadline counts as a failure only if it ran for %v or more", "an attempt that misses its caller's deadline always counts as a failure"},
+	"optional":     {"while the service is short of capacity, calls are refused and their fallbacks run", "calls are made even when the service is short of capacity"},
 	"pool":         {"each call also takes a slot in the pool %q", "none"},
 	"quota":        {"each call also counts against the quota %q", "none"},
-	"dry_run":      {"%v: these rules decide and report, but change no call", "false: these rules are enforced"},
-	"disabled":     {"%v: calls are measured, and none of these rules applies", "false: these rules apply"},
+	"dry_run":      {"these rules report what they would do, but do not do it", "these rules are enforced"},
+	"disabled":     {"calls are measured, and none of these rules applies", "these rules apply"},
 }
 
 // section returns a line for each rule in a section.
@@ -117,6 +119,8 @@ func section(key string, v reflect.Value) (lines []string) {
 	switch {
 	case worded && v.IsZero():
 		return []string{phrase.zero}
+	case worded && v.Kind() == reflect.Bool:
+		return []string{phrase.set}
 	case worded:
 		return []string{fmt.Sprintf(phrase.set, v.Interface())}
 	case v.Kind() != reflect.Slice:
@@ -136,6 +140,9 @@ func rule(v reflect.Value) string {
 		return v.Kind() == reflect.Struct && v.FieldByName(name).IsValid() && v.FieldByName(name).Bool()
 	}
 	text := printable(fmt.Sprint(v.Interface()))
+	if b, ok := v.Interface().(breaker.Config); ok && b.SlowCall > 0 && b.FailureRatio == 0 && b.FailureCount+b.ConsecutiveFailures == 0 {
+		text += "; quick failures never open it, unless you add failure_ratio"
+	}
 	switch {
 	case flag("Disabled"):
 		return "switched off"
@@ -158,5 +165,3 @@ func valueOf[T any](p *T) (value T) {
 	}
 	return value
 }
-
-var durationType = reflect.TypeFor[time.Duration]()

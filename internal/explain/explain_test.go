@@ -31,11 +31,11 @@ resources:
 `
 
 func TestFileSaysWhatEachEntryDoesAndInherits(t *testing.T) {
-	got := strings.Join(strings.Fields(File(parse(t, layeredRules))), " ")
+	got := strings.Join(strings.Fields(described(parse(t, layeredRules))), " ")
 	for _, want := range []string{
 		"rules.yaml is valid.",
 		"pool db (shared by the resources that name it) at most 4 calls at once",
-		"pay.* (a pattern: each match has its own state) timeout each attempt is cut off after 2s breaker opens for 5s",
+		"pay.* (a pattern: each resource that matches gets these rules, and is counted separately) timeout each attempt is cut off after 2s breaker opens for 5s",
 		`1 probe decides (from "*") pool each call also takes a slot in the pool "db" pay.c*`,
 		`breaker none rate_limit admits 5 calls`,
 		"rate_limit switched off",
@@ -46,7 +46,7 @@ func TestFileSaysWhatEachEntryDoesAndInherits(t *testing.T) {
 			t.Errorf("no %q in\n%s", want, got)
 		}
 	}
-	if strings.Contains(got, "Any other") || !strings.Contains(File(parse(t, "version: 1")), "Any other resource is only measured") {
+	if strings.Contains(got, "Other resources") || !strings.Contains(described(parse(t, "version: 1")), "Other resources have no rules") {
 		t.Error(`other resources are only measured if there is no "*"`)
 	}
 }
@@ -88,9 +88,9 @@ func TestWarnings(t *testing.T) {
 		"resources: {'*': {timeout: 5s}, a: {deadline: 1s}}":                                               "",
 
 		"resources:\n  a:\n    rate_limit: {limit: 0}":                                                "rules.yaml:3: resources.a.rate_limit.limit: 0 refuses everything",
-		"resources: {a: {breaker: [{}, {failure_ratio: 0}]}}":                                         "breaker[1].failure_ratio: 0 means the default",
-		"resources: {a: {retry: {attempts: 0}}}":                                                      "attempts: 0 means the default",
-		"resources: {a: {timeout: 300m}}":                                                             "milliseconds are 300ms",
+		"resources: {a: {breaker: [{}, {failure_ratio: 0}]}}":                                         "breaker[1].failure_ratio: 0 does not turn this off",
+		"resources: {a: {retry: {attempts: 0}}}":                                                      "attempts: 0 does not turn this off",
+		"resources: {a: {timeout: 300m}}":                                                             "for milliseconds, write 300ms",
 		"resources: {a: {timeout: 2s, deadline: 1s}}":                                                 "timeout: 2s is never reached",
 		"resources: {a: {timeout: 1s, deadline: 1s, retry: {}}}":                                      "is never retried",
 		"resources: {a: {deadline: 1s, retry: {backoff: 2s}}}":                                        "leaves no time to retry",
@@ -100,7 +100,7 @@ func TestWarnings(t *testing.T) {
 		"resources: {a: {rate_limit: {limit: 1}, breaker: {window: 10s, min_calls: 50}}}":             "this breaker never opens",
 		"resources: {a: {rate_limit: {per: 1s}}}":                                                     "has no limit",
 		"resources: {a: {callers: {allow: []}}}":                                                      "refuses every caller",
-		"resources: {a: {callers: {allow: [x], deny: [x]}}}":                                          "is under allow too",
+		"resources: {a: {callers: {allow: [x], deny: [x]}}}":                                          "is in both allow and deny",
 		"resources:\n  a:\n    callers:\n      deny: x, y":                                            "write [x, y]",
 		"resources: {'get /a': {}}":                                                                   "in capitals",
 		"resources: {'^a.+': {}}":                                                                     "regular expression",
@@ -128,5 +128,18 @@ func TestWarnings(t *testing.T) {
 		if len(got) != min(len(want), 1) || !strings.Contains(got.Error(), want) {
 			t.Errorf("%s:\ngot  %v\nwant %s", rules, got, want)
 		}
+	}
+}
+
+func described(file ruledoc.File) string {
+	var b strings.Builder
+	_ = File(&b, file) // a Builder never fails
+	return b.String()
+}
+
+func TestTheListOfWarningsIsBounded(t *testing.T) {
+	warnings := Warnings(parse(t, "resources: {a: {callers: {deny: ["+strings.Repeat("a*, ", 500)+"]}}}"))
+	if len(warnings) != 101 || warnings[100].Message != "stopped after 100 warnings; there are more" {
+		t.Errorf("got %d warnings", len(warnings))
 	}
 }

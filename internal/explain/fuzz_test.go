@@ -18,7 +18,7 @@ import (
 
 func explainAndRewrite(t *testing.T, file ruledoc.File) {
 	Warnings(file)
-	if words := File(file); strings.Contains(words, "(PANIC=") { // fmt recovers from a String method
+	if words := described(file); strings.Contains(words, "(PANIC=") { // fmt recovers from a String method
 		t.Fatal(words)
 	}
 	file.Rules.Version = 1

@@ -75,7 +75,7 @@ func (w *warner) quotas(used map[string]bool) {
 		case !used[name]:
 			w.warn(path, "no resource uses it; add quota: %s to those that should", printable(name))
 		case limitsNothing(quota) && !quota.Disabled:
-			w.warn(path, "has no limit, so admits every call")
+			w.warn(path, "has no limit, so it admits every call")
 		}
 	}
 }

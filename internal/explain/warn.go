@@ -30,7 +30,7 @@ func Warnings(file ruledoc.File) []spillway.RuleError {
 		w.limits(rules)
 		w.placement(key, rules)
 		if name, exact := pattern.Parse(key).Exact(); exact && exempt(valueOf(file.Rules.Overload), name) && !reflect.ValueOf(file.Rules.Resources[key]).IsZero() {
-			w.warn(check.Path{"resources", key}, "is under overload.exempt, so its inbound calls skip these rules")
+			w.warn(check.Path{"resources", key}, "is listed in overload.exempt, so its inbound calls skip these rules")
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(file.Rules.Pools)) {
@@ -46,6 +46,9 @@ func Warnings(file ruledoc.File) []spillway.RuleError {
 		}
 	}
 	slices.SortStableFunc(w.list, func(a, b spillway.RuleError) int { return cmp.Compare(a.Line, b.Line) })
+	if len(w.list) > ruledoc.MaxListed {
+		w.list[ruledoc.MaxListed] = spillway.RuleError{File: file.Name, Message: fmt.Sprintf("stopped after %d warnings; there are more", ruledoc.MaxListed)}
+	}
 	return w.list
 }
 
@@ -56,6 +59,9 @@ type warner struct {
 }
 
 func (w *warner) warn(path check.Path, format string, args ...any) {
+	if len(w.list) > ruledoc.MaxListed {
+		return
+	}
 	line, path := w.file.Locate(path)
 	warning := spillway.RuleError{File: w.file.Name, Line: line, Path: path, Message: fmt.Sprintf(format, args...)}
 	if text := warning.Error(); !w.said[text] {
@@ -121,12 +127,12 @@ func (w *warner) number(v reflect.Value, path check.Path, optional bool) {
 	case v.IsZero() && optional && slices.Contains([]string{"limit", "max_concurrent", "max_rate"}, key):
 		w.warn(path, "0 refuses everything; for no limit, leave the rule out")
 	case v.IsZero() && !optional && (!slices.Contains(offAtZero, key) || slices.Contains(path, "collapse")) && w.file.Text(path) != "":
-		w.warn(path, "0 means the default here, not none")
+		w.warn(path, "0 does not turn this off; it selects the default")
 	case !v.IsZero() && thousands.MatchString(w.file.Text(path)):
 		w.warn(path, "%s is %v, because the dot is a decimal point", w.file.Text(path), v)
-	case v.Type() == durationType && slices.Contains([]string{"timeout", "deadline", "max_wait", "backoff", "slow_call", "after"}, key):
+	case v.Type() == reflect.TypeFor[time.Duration]() && slices.Contains([]string{"timeout", "deadline", "max_wait", "backoff", "slow_call", "after"}, key):
 		if d := time.Duration(v.Int()); d >= 50*time.Minute && manyMinutes.MatchString(w.file.Text(path)) {
-			w.warn(path, "is %v, since m means minutes; milliseconds are %dms", d, d/time.Minute)
+			w.warn(path, "is %v, because m means minutes; for milliseconds, write %dms", d, d/time.Minute)
 		}
 	}
 }
@@ -143,7 +149,7 @@ func (w *warner) name(name string, path check.Path) {
 	case name != strings.TrimSpace(name):
 		w.warn(path, "starts or ends with a space, which is part of the name")
 	case lowerMethod.MatchString(name):
-		w.warn(path, "routes are named with the method in capitals, and names match exactly")
+		w.warn(path, "write the method in capitals, as in GET /path, or the name matches no route")
 	case regexpLike.MatchString(name):
 		w.warn(path, "looks like a regular expression, but only * is special in a name")
 	}
@@ -203,7 +209,7 @@ func (w *warner) limits(r layered) {
 		allowed := slices.Sorted(slices.Values(c.Allow))
 		isAllowed := func(name string) bool { _, found := slices.BinarySearch(allowed, name); return found }
 		if i := slices.IndexFunc(c.Deny, isAllowed); i >= 0 {
-			w.warn(r.at("callers", "deny"), "%q is under allow too, and is refused", c.Deny[i])
+			w.warn(r.at("callers", "deny"), "%q is in both allow and deny, so it is refused", c.Deny[i])
 		}
 	}
 	for i, limit := range r.RateLimit {
@@ -211,7 +217,7 @@ func (w *warner) limits(r layered) {
 			continue
 		}
 		if limitsNothing(limit) {
-			w.warn(r.at("rate_limit", check.Index(i)), "has no limit, so admits every call")
+			w.warn(r.at("rate_limit", check.Index(i)), "has no limit, so it admits every call")
 		}
 		if valueOf(limit.Limit) == 0 || limit.DryRun || limit.Key != "" || limit.PerCaller || limit.Related != "" || limit.Callers != nil || limit.ExceptCallers != nil || limit.Entries != nil {
 			continue

@@ -19,7 +19,8 @@ const (
 	minSlots = 20
 
 	// A window by time is at least the default, and grows to quietWindow to hold
-	// enough calls at night. Clumps may take it to maxWindow.
+	// enough calls at night. It may reach maxWindow to outlast clumps, or where a
+	// window by count would be slower still.
 	minWindow   = 10 * time.Second
 	quietWindow = time.Minute
 	maxWindow   = 3 * time.Minute
@@ -80,13 +81,15 @@ func (p *Profile) Fit(options Options) Rules {
 	return r
 }
 
-// needsSlots is how many calls must hang at once for the breaker to open. A window
-// by count keeps its failures however slowly they come, so it needs none.
+// needsSlots is how many calls must hang at once for the breaker to open. A hung
+// call fails only at its timeout, and one that the bulkhead refuses does not count.
 func (r Rules) needsSlots() int {
-	if r.Breaker.Window == 0 {
-		return 0
+	if r.Breaker.Window > 0 {
+		return r.Breaker.MinCalls * 3 / 2
 	}
-	return r.Breaker.MinCalls * 3 / 2
+	// A window by count keeps its failures, so a slot may give one at each timeout.
+	turns := max(int(quietWindow/r.Timeout), 1)
+	return int(r.Breaker.FailureRatio*float64(r.Breaker.WindowCalls)) * 3 / 2 / turns
 }
 
 func (p *Profile) failed() float64 { return p.normal.failures / p.normal.calls }
@@ -125,16 +128,19 @@ func (p *Profile) breaker(instances float64) breaker.Config {
 		c.MaxOpenFor = longestQuietOpen
 	}
 	toFill := 2 * float64(c.MinCalls) * instances / p.quietRate
-	window := max(p.worst.weight.Seconds()/room, toFill, minWindow.Seconds())
-	if toFill <= quietWindow.Seconds() && window <= maxWindow.Seconds() {
-		c.Window = time.Duration(math.Ceil(window/5)) * 5 * time.Second
-		return c
-	}
-	// Too quiet for a window by time. By count, it still must not be a mere instant.
+	// A clump in a burst of traffic outweighs the seconds around it, which have the usual rate.
+	inBurst := min(p.worst.extra/p.usualRate/room, quietWindow.Seconds())
+	window := max(p.worst.weight.Seconds()/room, inBurst, toFill, minWindow.Seconds())
+	// A window by count must not be a mere instant either.
 	const most = 1_000_000
 	last := max(p.worst.extra/room, p.usualRate*minWindow.Seconds()) / instances
-	c.WindowCalls = roundUp(min(max(calls, int(last), 10), most))
-	c.MinCalls = c.WindowCalls
+	count := roundUp(min(max(calls, int(last), 10), most))
+	// A count that outlasts the clumps of a busy hour may take far longer to fill at night.
+	if quicker := window < float64(count)*instances/p.quietRate; window <= maxWindow.Seconds() && (toFill <= quietWindow.Seconds() || quicker) {
+		c.Window = time.Duration(math.Ceil(window/5)) * 5 * time.Second
+	} else {
+		c.WindowCalls, c.MinCalls = count, count
+	}
 	return c
 }
 

@@ -194,7 +194,7 @@ func (p *Profile) settle() {
 			p.accept(s)
 			continue
 		}
-		if p.exclude(s); s.length() < minWindow && s.calls > sureCalls { // over before an opening could help
+		if p.exclude(s); s.length() < minWindow { // over before an opening could help
 			p.sitThrough(s)
 		}
 	}

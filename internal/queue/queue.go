@@ -41,12 +41,21 @@ type Waiter[T any] struct {
 	decided chan struct{}
 }
 
-// A Queue serves first come, first served, or by rank. The zero value is an
-// empty queue of the first kind.
+// An Order says who is served first. Among equals it is the first to have come.
+type Order uint8
+
+// The orders of service.
+const (
+	ByArrival Order = iota
+	ByPriority
+	ByRank
+)
+
+// A Queue holds waiters in order. The zero value is empty, and serves by arrival.
 type Queue[T any] struct {
 	waiters []*Waiter[T] // the next to be served first
 	joined  uint64
-	ranked  bool
+	order   Order
 }
 
 // Len returns the number of waiters.
@@ -61,24 +70,25 @@ func (q *Queue[T]) First() *Waiter[T] { return q.waiters[0] }
 // Last returns the last waiter to be served. The queue must not be empty.
 func (q *Queue[T]) Last() *Waiter[T] { return q.waiters[len(q.waiters)-1] }
 
-// Ranked reports whether the queue is served by rank.
-func (q *Queue[T]) Ranked() bool { return q.ranked }
+// Order returns the order of service.
+func (q *Queue[T]) Order() Order { return q.order }
 
-// SetRanked changes the order of service.
-func (q *Queue[T]) SetRanked(ranked bool) {
-	if ranked != q.ranked {
-		q.ranked = ranked
+// SetOrder changes the order of service.
+func (q *Queue[T]) SetOrder(order Order) {
+	if order != q.order {
+		q.order = order
 		slices.SortFunc(q.waiters, q.compare)
 	}
 }
 
-func (q *Queue[T]) compare(a, b *Waiter[T]) int {
-	if q.ranked {
-		if c := a.Compare(b.Rank); c != 0 {
-			return c
-		}
+func (q *Queue[T]) compare(a, b *Waiter[T]) (c int) {
+	switch q.order {
+	case ByPriority:
+		c = cmp.Compare(b.Priority, a.Priority)
+	case ByRank:
+		c = a.Compare(b.Rank)
 	}
-	return cmp.Compare(a.number, b.number)
+	return cmp.Or(c, cmp.Compare(a.number, b.number))
 }
 
 // Compare returns a negative number if r is served before other.
@@ -105,7 +115,7 @@ func (q *Queue[T]) Remove(w *Waiter[T], err error) {
 	w.wake(err)
 }
 
-// Defer moves the first waiter behind the others of its priority, if the queue is ranked.
+// Defer moves the first waiter behind the others of its priority, if the queue is served by rank.
 func (q *Queue[T]) Defer() {
 	w := q.waiters[0]
 	w.Score = math.Inf(1)

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
-
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/check"
 )
@@ -16,11 +14,11 @@ const offHint = "a rule is on once it is written, and off with disabled: true"
 
 // advise guesses why a section has an unknown key, and which key was meant.
 func (d *decoder) advise(e entry, fields []Field) (meant, hint string) {
-	key, keys := e.key.Value, keysOf(fields)
+	key, keys := e.key.text(), keysOf(fields)
 	if name, ok := runTogether(key, keys); ok {
 		return name, "put a space after the colon"
 	}
-	if isNull(e.value) && strings.Trim(key, "0123456789%ms") == "" {
+	if e.value.kind == null && strings.Trim(key, "0123456789%ms") == "" {
 		return "", "a comma ends a value here, so write 1000 or 0.5, not 1,000 or 0,5"
 	}
 	for _, f := range fields {
@@ -72,12 +70,12 @@ func homesOf(key string, t reflect.Type, name string) (homes []string) {
 }
 
 // mismatch says that n, at the current path, is the wrong kind of thing for t.
-func (d *decoder) mismatch(n *yaml.Node, t reflect.Type, ratio bool) string {
-	got := fmt.Sprintf("%q", clip(n.Value, 40))
-	switch n.Kind {
-	case yaml.MappingNode:
+func (d *decoder) mismatch(n node, t reflect.Type, ratio bool) string {
+	got := fmt.Sprintf("%q", clip(n.text(), 40))
+	switch n.kind {
+	case mapping:
 		got = "a section"
-	case yaml.SequenceNode:
+	case list:
 		got = "a list"
 	}
 	if t.Kind() == reflect.Map {
@@ -88,12 +86,12 @@ func (d *decoder) mismatch(n *yaml.Node, t reflect.Type, ratio bool) string {
 	}
 	keys := keysOf(Fields(t))
 	message := "must be a section with keys such as " + strings.Join(keys[:min(3, len(keys))], ", ") + ", not " + got
-	if key, ok := runTogether(n.Value, keys); ok {
+	if key, ok := runTogether(n.text(), keys); ok {
 		return message + "; put a colon and a space after " + key
 	}
-	switch _, isBool := truths[strings.ToLower(n.Value)]; {
+	switch _, isBool := truths[strings.ToLower(n.text())]; {
 	case len(d.path) == 0:
-		return message
+		return "this is not a rule file, which starts with a key such as version or resources; found " + got
 	case slices.Contains(keys, d.path[len(d.path)-1]):
 		return message + "; " + underIndented(d.path[len(d.path)-1])
 	case isBool:

@@ -8,17 +8,18 @@ package ruledoc
 import (
 	"io"
 	"os"
-	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/check"
 )
 
 // MaxSize is the size of the largest rule file, in bytes.
 const MaxSize = 8 << 20
+
+// MaxListed is the most errors, or warnings, that are listed for a file.
+const MaxListed = 100
 
 // A File is a valid rule file.
 type File struct {
@@ -78,25 +79,18 @@ func Parse(name string, data []byte) (File, error) {
 	if err != nil {
 		return File{}, ruleErrors(name, spillway.RuleError{Message: err.Error()})
 	}
-	if faults := headFaults(text); faults != nil {
-		return File{}, ruleErrors(name, faults...)
-	}
-	document, fault := parseDocument(text)
+	tree, fault := parseTree(joinSurrogates(text), partSize)
 	if fault != nil {
 		return File{}, ruleErrors(name, *fault)
 	}
+	root, _ := tree.node(0)
+	document := &Document{root, map[int32]map[string]int32{}}
 	rules, faults := document.decode()
-	// Keys of another version would be faults here, but the version is the cause.
-	if i := slices.IndexFunc(faults, aboutVersion); i >= 0 && rules.Version > 1 {
-		faults = faults[i : i+1]
-	}
 	if len(faults) > 0 {
 		return File{}, ruleErrors(name, faults...)
 	}
 	return File{name, rules, document}, nil
 }
-
-func aboutVersion(f spillway.RuleError) bool { return slices.Equal(f.Path, check.Path{"version"}) }
 
 func ruleErrors(name string, faults ...spillway.RuleError) error {
 	for i := range faults {

@@ -48,7 +48,7 @@ func setScalar(v reflect.Value, text string, ratio bool) error {
 		return u.UnmarshalText([]byte(text))
 	}
 	if v.Kind() == reflect.String {
-		v.SetString(text)
+		v.SetString(strings.Clone(text))
 		return nil
 	}
 	text = strings.TrimSpace(text)

@@ -33,13 +33,17 @@ func joinSurrogates(text []byte) []byte {
 }
 
 // syntaxFault words the library's error, with a hint where the cause is a usual one.
-func syntaxFault(text []byte, err error) *spillway.RuleError {
+// What the library read was shorter than text by blanked bytes.
+func syntaxFault(text []byte, blanked int, err error) *spillway.RuleError {
+	if fault, ok := errors.AsType[spillway.RuleError](err); ok {
+		return &fault
+	}
 	e, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
 		return &spillway.RuleError{Message: err.Error()}
 	}
 	if e.Stage == yaml.ReaderStage { // which knows the offset but not the line
-		line := 1 + bytes.Count(text[:min(max(e.Mark.Index, 0), len(text))], []byte("\n"))
+		line := 1 + bytes.Count(text[:min(max(blanked+e.Mark.Index, 0), len(text))], []byte("\n"))
 		return &spillway.RuleError{Line: line, Message: e.Message + "; save the file as UTF-8"}
 	}
 	if line := lacksColon(text, e); line > 0 {
@@ -56,9 +60,8 @@ func syntaxFault(text []byte, err error) *spillway.RuleError {
 }
 
 var (
-	blankOrComment = regexp.MustCompile(`^\s*(#|$)`)
-	startsLikeKey  = regexp.MustCompile(`^ *(- +)?["'\pL\pN]`)
-	hasColon       = regexp.MustCompile(`^([^#]|\S#)*:(\s|$)`)
+	startsLikeKey = regexp.MustCompile(`^ *(- +)?["'\pL\pN]`)
+	hasColon      = regexp.MustCompile(`^([^#]|\S#)*:(\s|$)`)
 )
 
 // lacksColon returns the line whose missing colon caused e, or 0. YAML reads such
@@ -67,18 +70,20 @@ func lacksColon(text []byte, e *yaml.LoadError) int {
 	if strings.Contains(e.ContextMsg, "flow") || strings.Contains(e.ContextMsg, "quoted") {
 		return 0
 	}
-	lines := strings.Split(string(text), "\n")
-	at := min(e.Mark.Line-1, len(lines))
+	last := e.Mark.Line - 1
 	if strings.Contains(e.ContextMsg, "simple key") {
-		at = min(e.ContextMark.Line, len(lines))
+		last = e.ContextMark.Line
 	}
-	for at > 0 && blankOrComment.MatchString(lines[at-1]) {
-		at--
+	at, number := 0, 0
+	for l := range bytes.Lines(text) {
+		if number++; number > last {
+			break
+		}
+		if l = bytes.TrimSpace(l); len(l) > 0 && l[0] != '#' {
+			at = number
+		}
 	}
-	if at <= 0 {
-		return 0
-	}
-	line := lines[at-1]
+	line := lineAt(text, at)
 	isItem := strings.HasPrefix(strings.TrimSpace(line), "- ") && !strings.Contains(e.Message, "mapping values")
 	if isItem || !startsLikeKey.MatchString(line) || hasColon.MatchString(line) || strings.ContainsAny(line, "\u00a0\u3000") {
 		return 0
@@ -104,7 +109,7 @@ func SyntaxHint(text []byte, e *yaml.LoadError) string {
 	case strings.HasPrefix(line, "```"):
 		return "remove the ``` lines around it"
 	case strings.ContainsAny(near, "\u00a0\u3000"):
-		return "look here and on the line before for a no-break or wide space, as text copied from a page often has"
+		return "this line or the one before has a no-break or wide space; replace it with a plain space"
 	case strings.Contains(indent, "\t") && e.Stage == yaml.ScannerStage:
 		return "indent with spaces, not tabs"
 	case strings.Contains(e.ContextMsg, "alias") || strings.Contains(e.Message, "unknown anchor"):
@@ -135,8 +140,8 @@ func lineAt(text []byte, number int) string {
 // coreTags say nothing that the key does not, so they may be passed over.
 var coreTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq", "!!merge"}
 
-// misread finds the first thing under n that is valid YAML, but that YAML takes
-// for something else than its writer did. Most would end up in a name, which
+// misread returns an error if n is valid YAML, but YAML takes it for something
+// other than what its writer meant. Most would end up in a name, which
 // would then match nothing.
 func misread(n *yaml.Node) *spillway.RuleError {
 	startsWith := func(prefixes ...string) bool {
@@ -153,14 +158,9 @@ func misread(n *yaml.Node) *spillway.RuleError {
 	case startsWith("“", "”", "„", "‘", "’"):
 		return &spillway.RuleError{Line: n.Line, Message: fmt.Sprintf(`%s has curly quotes; write " or ' instead`, clip(n.Value, 40))}
 	case startsWith("\u00a0", "\u3000"):
-		return &spillway.RuleError{Line: n.Line, Message: fmt.Sprintf("has %U in place of a plain space, as text copied from a page often does", []rune(n.Value)[0])}
+		return &spillway.RuleError{Line: n.Line, Message: fmt.Sprintf("has %U in place of a plain space; text copied from a web page often does", []rune(n.Value)[0])}
 	case startsWith("// ", "/* "), startsWith("//", "/*") && strings.Contains(n.Value, `"`):
 		return &spillway.RuleError{Line: n.Line, Message: fmt.Sprintf("%q would be read as a name; %s", clip(n.Value, 40), commentHint)}
-	}
-	for _, child := range n.Content {
-		if fault := misread(child); fault != nil {
-			return fault
-		}
 	}
 	return nil
 }

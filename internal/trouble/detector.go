@@ -34,13 +34,13 @@ func (c Counts) minus(d Counts) Counts {
 }
 
 // A Detector follows one kind of bad call. The zero value follows failures, and
-// the breakers' refusals that they lead to, so that an outage is one spell.
+// the breakers' refusals that they lead to, so that an outage is one episode.
 type Detector struct {
 	// Limits makes it follow the other refusals instead.
 	Limits bool
-	// Active is set during a spell of trouble.
+	// Active is set during an episode of trouble.
 	Active bool
-	// Since and Until bound the latest spell, as far as it is known.
+	// Since and Until bound the latest episode, as far as it is known.
 	Since, Until time.Duration
 
 	seen, atSince, atUntil Counts
@@ -48,8 +48,8 @@ type Detector struct {
 	lastBad, ended, hold   time.Duration
 }
 
-// Spell returns the calls between Since and Until.
-func (d *Detector) Spell() Counts { return d.atUntil.minus(d.atSince) }
+// Episode returns the calls between Since and Until.
+func (d *Detector) Episode() Counts { return d.atUntil.minus(d.atSince) }
 
 func (d *Detector) split(c Counts) (bad, good uint64) {
 	if d.Limits {

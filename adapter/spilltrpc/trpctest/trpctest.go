@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -64,9 +65,9 @@ type Server struct {
 // Start serves h until the test ends. The protocol is trpc unless opts say otherwise.
 func Start(t testing.TB, h Handlers, opts ...server.Option) Server {
 	t.Helper()
-	listener := listen(t)
+	listener := Listen(t)
 	service := newService(listener, goNet, opts)
-	t.Cleanup(func() { _, _ = service.Close(nil), listener.Close() })
+	t.Cleanup(func() { _, _ = listener.Close(), service.Close(nil) })
 	return serve(t, service, h, listener)
 }
 
@@ -79,7 +80,7 @@ func StartOnTnet(t testing.TB, h Handlers, opts ...server.Option) Server {
 		slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("skipped: tnet needs Linux, and fails the race detector's pointer checks")
 	}
-	listener := listen(t)
+	listener := Listen(t)
 	s := serve(t, newService(listener, "tnet", opts), h, listener)
 	s.transport = "tnet"
 	return s
@@ -102,16 +103,24 @@ func StartFrom(t testing.TB, config string, h Handlers) Server {
 	if err := os.WriteFile(trpc.ServerConfigPath, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	listener := listen(t)
+	listener := Listen(t)
 	s := trpc.NewServer(server.WithListener(listener))
-	t.Cleanup(func() { _, _ = s.Close(nil), listener.Close() })
+	t.Cleanup(func() { _, _ = listener.Close(), s.Close(nil) })
 	return serve(t, s.Service(Service), h, listener)
 }
 
-func listen(t testing.TB) net.Listener {
+var usedAddresses sync.Map
+
+// Listen listens on a port that it has not used before. tRPC's global pools
+// reconnect to the port of an earlier test's server, and have a data race if that works.
+func Listen(t testing.TB) net.Listener {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
+	}
+	if _, used := usedAddresses.LoadOrStore(listener.Addr().String(), true); used {
+		_ = listener.Close()
+		return Listen(t)
 	}
 	return listener
 }

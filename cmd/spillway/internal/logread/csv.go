@@ -54,7 +54,7 @@ func newCSVRows(text *bufio.Reader, known *columns) (*csvRows, error) {
 		}
 	}
 	if closest == nil {
-		closest = errors.New("no header line; a log must be CSV with a header, JSON Lines, or the access log of nginx, Envoy or Traefik")
+		closest = errors.New("no header line; a log must start with a CSV header, a JSON object, or a line of an nginx, Envoy or Traefik access log")
 	}
 	return nil, closest
 }
@@ -74,14 +74,14 @@ func (c *csvRows) findColumns(known *columns) (score int, err error) {
 			score += len(c.header)
 			twin := func(o *column) bool { return o != nil && o.role == col.role && o.rank == col.rank && o.key == col.key }
 			if i := slices.IndexFunc(c.columns, twin); i >= 0 {
-				err = fmt.Errorf("columns %q and %q say the same; rename one, or choose with --column", c.columns[i].name, col.name)
+				err = fmt.Errorf("columns %q and %q have the same role; rename one, or choose with --column", c.columns[i].name, col.name)
 			}
 		}
 		c.columns = append(c.columns, col)
 	}
 	score += len(c.header)
 	if roleName := known.absent(c.header); roleName != "" {
-		return score, fmt.Errorf("the column that --column gives for %s is not there", roleName)
+		return score, fmt.Errorf("the log does not have the column that --column names for %s", roleName)
 	}
 	has := func(r role) bool {
 		return slices.ContainsFunc(c.columns, func(col *column) bool { return col != nil && col.role == r })
@@ -101,7 +101,7 @@ func (c *csvRows) next(r *row) error {
 			case c.text.N == 0:
 				return fmt.Errorf("line %d: a quote is not closed within 1 MiB", first)
 			case e.Line > e.StartLine: // skipping it would lose the lines that it took in
-				return fmt.Errorf("line %d: a quote is not closed, and takes in all up to line %d", first, c.skipped+e.Line)
+				return fmt.Errorf("line %d: a quote is not closed, so the cell runs on to line %d", first, c.skipped+e.Line)
 			default:
 				return &LineError{first, e.Err, c.unended()}
 			}

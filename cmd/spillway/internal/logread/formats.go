@@ -127,11 +127,15 @@ func isK6Call(r *row) bool {
 // formatOf returns the format of the log that starts with head.
 func formatOf(head string) *format {
 	lines := strings.SplitN(head, "\n", maxPreamble+1)
+	lines = lines[:min(len(lines), maxPreamble)]
+	if !strings.HasPrefix(head, "{") { // only in JSON can the names of columns come late
+		head = strings.Join(lines, "\n")
+	}
 	for _, f := range formats {
 		if f.mark != nil && f.mark.MatchString(head) {
 			return f
 		}
-		for _, line := range lines[:min(len(lines), maxPreamble)] {
+		for _, line := range lines {
 			if f.line != nil && f.line.MatchString(strings.TrimSpace(line)) {
 				return f
 			}

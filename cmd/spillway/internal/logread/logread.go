@@ -129,15 +129,15 @@ func NewReader(in io.Reader, opts Options) (*Reader, error) {
 			return nil, err
 		}
 	case textStart.Match(head):
-		return nil, errors.New("an access log with no duration that can be found; for nginx add $request_time to the end of its log_format, or else write the log as CSV or JSON Lines")
+		return nil, errors.New("this access log has no durations; for nginx add $request_time to the end of its log_format, or else write the log as CSV or JSON Lines")
 	case otlpBatch.Match(head):
-		return nil, errors.New("batches of OpenTelemetry spans, where one span to a line is needed; jq -c '.resourceSpans[].scopeSpans[].spans[]' converts them")
+		return nil, errors.New("these are batches of OpenTelemetry spans, but each line must hold one span; jq -c '.resourceSpans[].scopeSpans[].spans[]' converts them")
 	case indentedJSON.Match(head):
-		return nil, errors.New("indented JSON, where one object to a line is needed; jq -c . converts it")
+		return nil, errors.New("this is indented JSON, but each line must hold one object; jq -c . converts it")
 	case head[0] == '{':
 		r.rows = &jsonRows{text: text, columns: columns}
 	case head[0] == '[' && bytes.HasPrefix(bytes.TrimSpace(head[1:]), []byte("{")):
-		return nil, errors.New("a JSON array, where one object to a line is needed; jq -c '.[]' converts it")
+		return nil, errors.New("this is a JSON array, but each line must hold one object; jq -c '.[]' converts it")
 	default:
 		r.rows, err = newCSVRows(text, columns)
 		if err != nil {

@@ -17,7 +17,7 @@ type textRows struct {
 func newTextRows(text *bufio.Reader, known *columns) (*textRows, error) {
 	names := known.format.line.SubexpNames()
 	if roleName := known.absent(names); roleName != "" {
-		return nil, fmt.Errorf("the column that --column gives for %s is not there (the columns are %s)", roleName, strings.Join(strings.Fields(strings.Join(names, " ")), ", "))
+		return nil, fmt.Errorf("the log does not have the column that --column names for %s (the columns are %s)", roleName, strings.Join(strings.Fields(strings.Join(names, " ")), ", "))
 	}
 	t := &textRows{text: text, format: known.format}
 	for _, name := range names {

@@ -107,7 +107,7 @@ func epoch(whole int64, fraction float64, unit time.Duration) (int64, error) {
 	}
 	switch {
 	case unit == 0:
-		return 0, errors.New("a number, but no Unix time; for times from a start, give their unit with --time-format ms (or s, us, ns)")
+		return 0, errors.New("not a Unix time; if times count from the start of the log, give their unit with --time-format ms (or s, us, ns)")
 	case float64(whole)*float64(unit) > latest:
 		return 0, errYears
 	}

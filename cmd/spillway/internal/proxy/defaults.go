@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,8 @@ type defaults struct {
 type inForce struct {
 	generation uint64
 	breaker    bool
+	// standby is set while every breaker of the resource is in a dry run.
+	standby bool
 	// timeout is no rule, since a rule would also cut a reply that has gone quiet.
 	timeout time.Duration // 0 for none
 }
@@ -79,5 +82,8 @@ func (d *defaults) update(generation uint64) *inForce {
 	if err := d.guard.Resource(resource).SetDefaults(own); err != nil {
 		f.breaker = false // the rules name so many resources that this one has no state of its own
 	}
+	now := d.guard.Resource(resource).Snapshot()
+	enforced := func(b spillway.RuleStatus[breaker.Status]) bool { return !b.DryRun && !now.DryRun }
+	f.standby = !now.Disabled && len(now.Breakers) > 0 && !slices.ContainsFunc(now.Breakers, enforced)
 	return f
 }

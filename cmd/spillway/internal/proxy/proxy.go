@@ -74,6 +74,7 @@ type Proxy struct {
 	config   Config
 	defaults *defaults
 	service  *service
+	standby  *standby
 	reverse  *httputil.ReverseProxy
 	handler  http.Handler
 
@@ -89,9 +90,10 @@ func New(g *spillway.Guard, config Config) *Proxy {
 	config.ContinueAfter = cmp.Or(config.ContinueAfter, time.Second)
 	p := &Proxy{config: config, defaults: newDefaults(g, config.Timeout)}
 	p.service = newService(g, config, p.defaults)
+	p.standby = newStandby(g, p.service, p.defaults, config.Logger)
 	p.reverse = &httputil.ReverseProxy{
 		Rewrite: p.rewrite,
-		Transport: exemptOr{p.service, spillhttp.Transport(g, p.service,
+		Transport: exemptOr{p.service, spillhttp.Transport(g, p.standby,
 			spillhttp.WithName(func(*http.Request) string { return resource }))},
 		ModifyResponse: modifyReply,
 		FlushInterval:  flushInterval,
@@ -110,6 +112,7 @@ func New(g *spillway.Guard, config Config) *Proxy {
 // Close drops the idle connections to the service.
 func (p *Proxy) Close() {
 	p.defaults.unsubscribe()
+	p.standby.close()
 	for _, u := range p.service.upstreams {
 		u.pool.close()
 	}

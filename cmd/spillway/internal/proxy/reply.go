@@ -83,6 +83,9 @@ func (w *replyWriter) FlushError() error {
 
 // fail answers a request that got no reply from the service.
 func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if refusal, ok := errors.AsType[standbyRefusal](err); ok {
+		err = refusal.rejection
+	}
 	if refusal, ok := errors.AsType[*spillway.Rejection](err); ok {
 		if errors.Is(refusal, spillway.ErrOverloaded) { // shed on the service's behalf
 			w.Header().Set(spillhttp.ShedHeader, "1")
@@ -98,7 +101,11 @@ func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if now := time.Now().Unix(); status != statusClientLeft && p.loggedAt.Swap(now) != now {
 		p.config.Logger.Warn("no reply from the upstream", "status", status, "error", err)
 	}
-	grpchttp.Error(w, r, status, http.StatusText(status))
+	text := http.StatusText(status)
+	if errors.Is(err, errNoUpgrade) {
+		text += ": " + errNoUpgrade.Error()
+	}
+	grpchttp.Error(w, r, status, text)
 }
 
 func statusFor(ctx context.Context, err error) int {

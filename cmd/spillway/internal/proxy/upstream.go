@@ -17,7 +17,10 @@ import (
 	"github.com/spillway/spillway/internal/grpchttp"
 )
 
-var errNoReply = fmt.Errorf("the wait for a reply %w", spillway.ErrTimeout)
+var (
+	errNoReply   = fmt.Errorf("the wait for a reply %w", spillway.ErrTimeout)
+	errNoUpgrade = errors.New("WebSockets and other upgrades need HTTP/1, and the upstream may speak only HTTP/2")
+)
 
 func parseUpstream(text string) (*url.URL, error) {
 	if !strings.Contains(text, "://") {
@@ -71,7 +74,7 @@ func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 	case isDialError(err):
 		u.health.down.Store(true)
 	case mayShare && isUpgrade(r) && r.Context().Err() == nil:
-		err = spillway.Expected(err) // it may speak HTTP/2 alone
+		err = spillway.Expected(fmt.Errorf("%w: %w", errNoUpgrade, err))
 	default:
 		u.health.suspect()
 	}

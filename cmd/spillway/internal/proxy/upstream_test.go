@@ -4,15 +4,21 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/cmd/spillway/internal/proxy"
+	"github.com/spillway/spillway/rulefile"
 )
 
 // eventually waits for a request for "/" to get this status.
@@ -99,8 +105,9 @@ func TestUpgradeThatAnHTTP2ServiceCannotTakeOpensNoBreaker(t *testing.T) {
 			panic(http.ErrAbortHandler)
 		}
 	})
-	if got := ask(t, address, "GET /", webSocket).status; got != http.StatusBadGateway {
-		t.Errorf("status %d", got)
+	x := ask(t, address, "GET /", webSocket)
+	if got := text(t, x); x.status != http.StatusBadGateway || !strings.Contains(got, "need HTTP/1") {
+		t.Errorf("got %d %q", x.status, got)
 	}
 	wantStatuses(t, address, "/", 200)
 }
@@ -177,12 +184,17 @@ func TestDefaultsLieUnderTheRules(t *testing.T) {
 	}{
 		`{/other: {rate_limit: {limit: 1}}}`:                         {504, true},
 		`{upstream: {bulkhead: {max_concurrent: 9}}}`:                {504, true},
-		`{upstream: {timeout: 100ms, dry_run: true}}`:                {504, false},
+		`{upstream: {timeout: 100ms, dry_run: true}}`:                {504, true},
+		`{upstream: {breaker: {min_calls: 999, dry_run: true}}}`:     {504, true},
+		`{"*": {breaker: {min_calls: 999, dry_run: true}}}`:          {504, true},
+		`{upstream: {breaker: [{dry_run: true}, {min_calls: 999}]}}`: {504, false},
+		`{upstream: {disabled: true}}`:                               {200, false},
 		`{/slow: {timeout: 1m}}`:                                     {200, true},
 		`{upstream: {timeout: 0s, breaker: []}}`:                     {200, false},
 		`{"*": {timeout: 1m, breaker: {consecutive_failures: 999}}}`: {200, false},
 	} {
 		t.Run(rules, func(t *testing.T) {
+			t.Parallel()
 			t.Run("timeout", func(t *testing.T) {
 				address := start(t, "http", rules, func(http.ResponseWriter, *http.Request) { time.Sleep(3 * patience) },
 					func(c *proxy.Config) { c.Timeout = patience })
@@ -199,6 +211,68 @@ func TestDefaultsLieUnderTheRules(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestABreakerOnTrialSeesTheWholeOutage(t *testing.T) {
+	t.Parallel()
+	rules, err := rulefile.Parse([]byte("dry_run: true\nresources: {upstream: {breaker: {consecutive_failures: 25}}}"))
+	check(t, err)
+	logger := slog.New(slog.DiscardHandler)
+	g, err := spillway.New(spillway.Config{Rules: rules, Logger: logger})
+	check(t, err)
+	defer g.Close()
+	upstreams, err := proxy.ParseUpstreams("http://127.0.0.1:0")
+	check(t, err)
+	p := proxy.New(g, proxy.Config{Upstreams: upstreams, Logger: logger})
+	defer p.Close()
+	refused := 0
+	for range 30 {
+		reply := httptest.NewRecorder()
+		if p.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/", nil)); strings.Contains(reply.Body.String(), "open") {
+			refused++
+		}
+	}
+	if state := g.Resource("upstream").Snapshot().Breakers[0].Status.State; refused == 0 || state != breaker.Open {
+		t.Errorf("the default refused %d requests, and the breaker on trial is %v", refused, state)
+	}
+}
+
+func TestTheDefaultBreakerOfADryRunObeysAnOperator(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rules, err := rulefile.Parse([]byte("resources: {upstream: {breaker: {min_calls: 999, dry_run: true}}}"))
+		check(t, err)
+		var log strings.Builder
+		g, err := spillway.New(spillway.Config{Rules: rules, Logger: slog.New(slog.DiscardHandler)})
+		check(t, err)
+		defer g.Close()
+		upstreams, err := proxy.ParseUpstreams("http://127.0.0.1:0")
+		check(t, err)
+		p := proxy.New(g, proxy.Config{Upstreams: upstreams, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		defer p.Close()
+		refusedOf := func(requests int) (refused int) {
+			for range requests {
+				reply := httptest.NewRecorder()
+				if p.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/", nil)); strings.Contains(reply.Body.String(), "open") {
+					refused++
+				}
+			}
+			synctest.Wait()
+			return refused
+		}
+		if refusedOf(30) == 0 || !strings.Contains(log.String(), "closed -> open") {
+			t.Fatalf("the default breaker did not open, or did not say so:\n%s", &log)
+		}
+		for _, step := range []struct {
+			action  spillway.Action
+			refused int
+		}{{spillway.ForceClosed, 0}, {spillway.Release, 5}, {spillway.Reset, 0}} {
+			check(t, g.Override("upstream", spillway.Override{Action: step.action}))
+			synctest.Wait()
+			if got := refusedOf(5); got != step.refused {
+				t.Errorf("after %s, %d of 5 requests were refused", step.action, got)
+			}
+		}
+	})
 }
 
 func TestDefaultTimeoutSparesASlowUpload(t *testing.T) {

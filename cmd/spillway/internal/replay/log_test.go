@@ -334,7 +334,7 @@ func TestALineThatWasCutShortIsSkippedAndNamed(t *testing.T) {
 	}
 	for _, log := range logs {
 		report := run(t, "{}", log, replay.Options{})
-		if notes := strings.Join(report.Notes, " "); report.Calls != 2 || report.SkippedLines != 1 || !strings.Contains(notes, "cut short, first line ") {
+		if notes := strings.Join(report.Notes, " "); report.Calls != 2 || report.SkippedLines != 1 || !strings.Contains(notes, "cut short. The first is line ") {
 			t.Errorf("%q: %d calls, and notes %q", log, report.Calls, notes)
 		}
 	}

@@ -73,7 +73,7 @@ func (s *source) each(ctx context.Context, play func(*logread.Call) error) error
 		}
 		return errors.Join(none, s.firstBad, s.firstCut)
 	case s.late > s.calls/100:
-		return fmt.Errorf("%s: it and %d more lines are too far out of order; sort the log by time, oldest first, or raise --reorder", s.firstLate, s.late-1)
+		return fmt.Errorf("%s: this and %d more lines are too far out of order; sort the log by time, oldest first, or raise --reorder", s.firstLate, s.late-1)
 	}
 	return nil
 }

@@ -138,7 +138,7 @@ func (s *stepper) take(line []byte) error {
 	}
 	at := time.Duration(math.Round(*st.AtMS * float64(time.Millisecond)))
 	if at < s.now() {
-		return fmt.Errorf("at_ms %v is before the step above", *st.AtMS)
+		return fmt.Errorf("at_ms %v is earlier than the previous step's", *st.AtMS)
 	}
 	s.advance(at)
 	a := &answer{}

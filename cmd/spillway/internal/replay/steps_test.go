@@ -73,7 +73,7 @@ func TestABadStepIsNamed(t *testing.T) {
 		`{"at_ms":"5"}`:                                  "line 2: at_ms cannot be a JSON string",
 		strings.Repeat(" ", 1<<16):                       "line 2: longer than 64 KiB",
 		`{"op":"acquire"}`:                               "line 2: a step needs at_ms",
-		`{"at_ms":4,"op":"acquire"}`:                     "line 2: at_ms 4 is before",
+		`{"at_ms":4,"op":"acquire"}`:                     "line 2: at_ms 4 is earlier",
 		`{"at_ms":5,"op":"release"}`:                     "line 2: op must be",
 		`{"at_ms":5,"op":"finish","id":2}`:               "line 2: no unfinished acquire has the id 2",
 		`{"at_ms":5,"op":"finish","id":1,"outcome":"x"}`: "line 2: outcome must be",

@@ -41,7 +41,7 @@ func (r *Report) WriteTable(out io.Writer) error {
 		fmt.Fprintf(&b, "and %s more; --json lists all\n", digits(int64(more)))
 	}
 	if r.Resources[0].Refused > 0 {
-		b.WriteString("HAD FAILED is how many of the refused calls had failed in the log, so were no loss.\n")
+		b.WriteString("HAD FAILED is how many of the refused calls had failed in the log, so refusing them lost nothing.\n")
 	}
 	for _, res := range shown {
 		if res.Refused+res.TimedOut+res.Delayed+res.Opened > 0 {

@@ -161,6 +161,7 @@ func fitted(t *testing.T, files []replay.File) (*suggest.Result, spillway.Rules)
 // Rules from one day, with or without outages, must cost another day under 0.1% of
 // its calls, and open in an outage that lasts two minutes and a hundred calls.
 func TestRulesFromOneDaySuitAnother(t *testing.T) {
+	t.Parallel()
 	var harms []float64
 	var harmed, opened, tried int
 	for seed := *firstSeed; seed < *firstSeed+uint64(*services); seed++ {

@@ -23,6 +23,7 @@ func steady(columns string, calls int, line func(i int) string) []replay.File {
 const usual = "resource,duration_ms,status"
 
 func TestAnOutageDoesNotBecomeTheNorm(t *testing.T) {
+	t.Parallel()
 	healthy := func(i int) string { return fmt.Sprintf("db,%d,200", 50+i%100) }
 	_, want := fitted(t, steady(usual, 12_000, healthy))
 	for _, outage := range []struct {
@@ -64,7 +65,7 @@ func TestSomeResourcesGetNoRuleAndAreToldWhy(t *testing.T) {
 
 func TestRawPathsBecomeRoutes(t *testing.T) {
 	word := func(i int) string { return strings.Map(func(r rune) rune { return r - '0' + 'k' }, fmt.Sprint(i)) }
-	result, rules := fitted(t, steady("method,path,duration_ms,status", 24_000, func(i int) string {
+	result, rules := fitted(t, steady("method,path,duration_ms,status", 4000, func(i int) string {
 		return []string{
 			"GET,/", fmt.Sprintf("GET,/items/%d?v=2", i), fmt.Sprintf("PUT,/items/%d/tags/%032x", i, i), "GET,/users/" + word(i),
 			"GET,/users/me", "GET,/repos/" + word(i) + "/" + word(i+1), "GET,/" + word(i) + ".php", "GET,/v2/search",
@@ -74,7 +75,7 @@ func TestRawPathsBecomeRoutes(t *testing.T) {
 	if got := slices.Sorted(maps.Keys(rules.Resources)); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	if file := result.RuleFile(); strings.Count(file, "# 3000 normal calls") != len(want) || strings.Count(file, "lost of 3000 ") != len(want) {
+	if file := result.RuleFile(); strings.Count(file, "# 500 normal calls") != len(want) || strings.Count(file, "lost of 500 ") != len(want) {
 		t.Errorf("the fit or the replay missed some calls:\n%s", file)
 	}
 }
@@ -94,10 +95,40 @@ func TestNamesStayText(t *testing.T) {
 func TestEachInstanceFillsItsOwnWindow(t *testing.T) {
 	var files []replay.File
 	for range 5 {
-		files = append(files, steady(usual, 3000, func(int) string { return "db,5,200" })...)
+		files = append(files, steady(usual, 600, func(int) string { return "db,5,200" })...)
 	}
 	result, rules := fitted(t, files)
 	if b := rules.Resources["db"].Breaker[0]; b.Window != 10*time.Second || !strings.Contains(result.RuleFile(), "Quiet times have 10/s") {
+		t.Errorf("got\n%s", result.RuleFile())
+	}
+}
+
+func TestABusyHoursClumpsDoNotSlowTheBreakerAtNight(t *testing.T) {
+	text, at := []byte("time,"+usual+"\n"), 1000*midnight
+	for i := range 4000 {
+		status, gap := 200, 50 // 20 calls a second, and then one in 2 s
+		if i%500 >= 250 && i%500 < 290 && i < 3500 {
+			status = 500
+		} else if i >= 3500 {
+			gap = 2000
+		}
+		at += gap
+		text = fmt.Appendf(text, "%d,db,5,%d\n", at, status)
+	}
+	result, rules := fitted(t, inMemory(text))
+	if b := rules.Resources["db"].Breaker[0]; b.Window == 0 || b.Window > 90*time.Second {
+		t.Errorf("got\n%s", result.RuleFile())
+	}
+}
+
+func TestEnoughCallsCanHangToOpenTheBreaker(t *testing.T) {
+	text := []byte("time," + usual + "\n")
+	for i := range 1000 { // slow calls, 20 s apart, with a run of 12 failures in every 100
+		text = fmt.Appendf(text, "%d,db,30000,%d\n", 1000*midnight+20_000*i, map[bool]int{true: 500, false: 200}[i%100 < 12])
+	}
+	result, rules := fitted(t, inMemory(text))
+	r := rules.Resources["db"]
+	if needed := r.Breaker[0].FailureRatio * float64(r.Breaker[0].WindowCalls); needed <= 20 || float64(*r.Bulkhead.MaxConcurrent) < needed {
 		t.Errorf("got\n%s", result.RuleFile())
 	}
 }

@@ -59,9 +59,9 @@ func (e *entry) outcome() string {
 	if r == nil {
 		return ""
 	}
-	text := fmt.Sprintf("# Replayed: %d good calls lost of %d (%s); breaker openings: %d.\n", e.lost.Load(), r.Calls, percent(e.lost.Load(), r.Calls), r.Opened)
+	text := fmt.Sprintf("# In a replay of the log: %d good calls lost of %d (%s); breaker openings: %d.\n", e.lost.Load(), r.Calls, percent(e.lost.Load(), r.Calls), r.Opened)
 	if len(e.rules.Outages) > 0 {
-		text += fmt.Sprintf("# Outages cost %d more good calls; %d calls that failed were refused instead.\n", e.lostInOutages.Load(), r.RefusedFailed)
+		text += fmt.Sprintf("# In outages, the rules lost %d more good calls, and refused %d that would have failed.\n", e.lostInOutages.Load(), r.RefusedFailed)
 	}
 	return text
 }
@@ -85,7 +85,7 @@ func (r *Result) Summary() string {
 		}
 		calls, lost, opened = calls+e.replayed.Calls, lost+e.lost.Load(), opened+e.replayed.Opened
 		if float64(e.lost.Load()) >= mostLost*float64(e.replayed.Calls) {
-			warnings = append(warnings, fmt.Sprintf("The rules for %q cost %s of its calls outside outages; spillway replay shows which rule did.", e.name, percent(e.lost.Load(), e.replayed.Calls)))
+			warnings = append(warnings, fmt.Sprintf("The rules for %q would lose %s of its calls outside outages; spillway replay shows which rule is the cause.", e.name, percent(e.lost.Load(), e.replayed.Calls)))
 		}
 	}
 	span := r.report.End.Sub(r.report.Start).Round(time.Second)
@@ -93,7 +93,7 @@ func (r *Result) Summary() string {
 	if fitted == 0 {
 		text += fmt.Sprintf("There is too little data for any rule: a resource needs %d normal calls.\n", fit.MinCalls)
 	} else {
-		text += fmt.Sprintf("Replayed against them: %d good calls lost outside outages (%s); outages: %d; breaker openings: %d.\n", lost, percent(lost, calls), outages, opened)
+		text += fmt.Sprintf("In a replay with these rules: %d good calls lost outside outages (%s); outages: %d; breaker openings: %d.\n", lost, percent(lost, calls), outages, opened)
 	}
 	if fitted > 0 && span < 23*time.Hour {
 		warnings = append(warnings, "The log is shorter than a day. If it misses the busiest hour, the bulkheads may be too small.")
