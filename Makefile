@@ -3,6 +3,8 @@ MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name testdata -prune -o 
 # Those that users import or install.
 PUBLISHED := $(filter . ./adapter/%,$(MODULES))
 export PATH := $(CURDIR)/bin:$(PATH)
+# Otherwise every test binary waits a second before it exits.
+export GORACE ?= atexit_sleep_ms=0
 
 .PHONY: test quick setup vet lint cross tidy newest pin
 

@@ -5,7 +5,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -62,8 +61,8 @@ func newClient(address string, s scenario) (client, error) {
 		conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 		return grpcClient{conn}, err
 	case s.Protocol == overTLS:
-		// The certificate is a throwaway, and the generator has no CPU to spare for a post-quantum key.
-		return &httpClient{address: address, tls: &tls.Config{InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}}}, nil
+		greeter, err := newGreeter()
+		return &httpClient{address: address, tls: greeter}, err
 	}
 	return &httpClient{address: address}, nil
 }
@@ -72,7 +71,7 @@ func newClient(address string, s scenario) (client, error) {
 // opens a connection whenever none is idle, and closes one on which it gives up.
 type httpClient struct {
 	address string
-	tls     *tls.Config // nil for plain HTTP
+	tls     *greeter // nil for plain HTTP
 	mu      sync.Mutex
 	idle    []*connection
 }
@@ -90,8 +89,7 @@ func (c *httpClient) send(r request, deadline time.Time) outcome {
 	}
 	status, err := conn.exchange(r, deadline)
 	if err != nil {
-		_ = conn.socket.SetLinger(0) // or closed connections would use up the ports
-		conn.socket.Close()
+		reset(conn.socket)
 		return failed
 	}
 	c.mu.Lock()
@@ -109,15 +107,25 @@ func (c *httpClient) take(deadline time.Time) (*connection, error) {
 		return conn, nil
 	}
 	c.mu.Unlock()
-	conn, err := (&net.Dialer{Deadline: deadline}).Dial("tcp", c.address)
+	conn, err := (&net.Dialer{Deadline: deadline, KeepAlive: -1}).Dial("tcp", c.address)
 	if err != nil {
 		return nil, err
 	}
 	socket := conn.(*net.TCPConn)
 	if c.tls != nil {
-		conn = tls.Client(conn, c.tls)
+		_ = conn.SetDeadline(deadline) // fails only once it is closed
+		if conn, err = c.tls.greet(conn); err != nil {
+			reset(socket)
+			return nil, err
+		}
 	}
 	return &connection{conn, socket, bufio.NewReaderSize(conn, 512)}, nil
+}
+
+// reset closes a socket at once, or closed ones would use up the ports.
+func reset(socket *net.TCPConn) {
+	_ = socket.SetLinger(0)
+	socket.Close()
 }
 
 func (c *httpClient) close() {

@@ -11,6 +11,8 @@
 // For a quick look at one scenario:
 //
 //	go run ./overload -contenders spillway -tries 1 -for 4s -run surge/https -v
+//
+//go:debug cryptocustomrand=1
 package main
 
 import (
