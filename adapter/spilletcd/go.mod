@@ -3,7 +3,7 @@ module github.com/spillway/spillway/adapter/spilletcd
 go 1.26.0
 
 require (
-	github.com/spillway/spillway v0.0.0-20261229172608-d9a1faf0e72f
+	github.com/spillway/spillway v0.0.0-20261230234218-6854f99dca94
 	go.etcd.io/etcd/client/v3 v3.5.21 // newest: v3.7.4
 	go.uber.org/zap v1.17.0
 )

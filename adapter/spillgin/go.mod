@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/gin-gonic/gin v1.9.1 // newest: v1.12.0
-	github.com/spillway/spillway v0.0.0-20261229172608-d9a1faf0e72f
+	github.com/spillway/spillway v0.0.0-20261230234218-6854f99dca94
 )
 
 require (
