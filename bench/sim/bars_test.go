@@ -140,7 +140,7 @@ func (r *run) heldBar() verdict {
 
 // notice returns how long a surge needs to show in the calls that end.
 func (u *surge) notice() time.Duration {
-	return 3*u.route.latency.mean + scale(sec, 20/u.route.capacity())
+	return scale(3*u.route.latency.mean+scale(sec, 20/u.route.capacity()), u.route.change.peak())
 }
 
 // settle returns how long after its start a surge must be held, given how long it

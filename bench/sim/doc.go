@@ -6,8 +6,9 @@
 // command measures those.
 //
 //	go test ./sim                            # 200 seeds and the named scenarios
-//	go test ./sim -v -run Seeds -seeds 5000  # the share that meets each bar, and the worst seeds
-//	go test ./sim -v -run Seeds -seed 42     # one seed, second by second
+//	go test ./sim -v -run Seeds -seeds 5000      # the share that meets each bar, and the worst seeds
+//	go test ./sim -v -run Seeds -seed 42         # one seed, second by second
+//	go test ./sim -v -run Seeds -kind slow-pool  # one hard family, in place of the mix
 //	go test ./sim -v -run Named/flap -timeline
 //
 // A seed fixes the traffic and the work of each call, but not the shedder's own

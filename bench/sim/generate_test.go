@@ -15,14 +15,13 @@ import (
 const usualCalls = 2000
 
 // generate returns the scenario of a seed.
-func generate(seed uint64) scenario {
-	g := generator{rand.New(rand.NewPCG(seed, math.MaxUint64))}
-	s := pick(g, g.steady, g.steady, g.steady, g.steady, g.closedLoop, g.closedLoop, g.ownWaits, g.selfCall, g.hang, g.surge, g.surge, g.surge)()
-	s.seed = seed
-	return s
-}
+func generate(seed uint64) scenario { return generateKind("mix", seed) }
 
 type generator struct{ *rand.Rand }
+
+func (g generator) mix() scenario {
+	return pick(g, g.steady, g.steady, g.steady, g.steady, g.closedLoop, g.closedLoop, g.ownWaits, g.selfCall, g.hang, g.surge, g.surge, g.surge)()
+}
 
 func pick[T any](g generator, choices ...T) T { return choices[g.IntN(len(choices))] }
 

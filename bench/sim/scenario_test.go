@@ -149,8 +149,10 @@ func (r *route) capacity() float64 {
 	return float64(r.pool.slots) / scale(r.latency.mean, 1-r.outside).Seconds()
 }
 
-// p99Bar is 100 ms + 5 x the handler.
-func (r *route) p99Bar() time.Duration { return 100*ms + 4*r.latency.mean + r.latency.quantile(2.33) }
+// p99Bar is 100 ms + 5 x the handler, at its slowest.
+func (r *route) p99Bar() time.Duration {
+	return 100*ms + scale(4*r.latency.mean+r.latency.quantile(2.33), r.change.peak())
+}
 
 func (r *route) String() string {
 	var b strings.Builder

@@ -91,6 +91,10 @@ type evidence struct {
 	best   float64 // the typical latency of the last minute's better times
 	latest sample  // the last few good calls
 	steady stretch // the last few steps in which no call was lost
+	recent stretch // the steps of the last two dozen good calls
+	// swollen says that, since calls were last as usual, far more good ones have been
+	// in flight. If some calls hang, the rest may be the slower kind, but are no more.
+	swollen bool
 
 	strained bool // its queue is why optional work is given up
 
@@ -143,6 +147,8 @@ func (e *evidence) observe(now, took time.Duration, end End, at surroundings) (s
 	if lost.n == 0 || e.steady.span == 0 {
 		e.steady = e.steady.plus(step, 0.8)
 	}
+	e.recent = e.recent.plus(step, math.Exp(-step.good.n/(3*stepCalls)))
+	e.swollen = e.swollen || e.recent.good.total/e.recent.span > 2*e.level+4 // by Little's law
 	if s, ok := e.losing(step, lost, running); ok {
 		return s, true
 	}
@@ -170,7 +176,7 @@ func (e *evidence) learn(step stretch, running float64) {
 	if step.good.n == 0 {
 		return
 	}
-	e.steps, e.known = e.steps+1, e.known+step.span
+	e.steps, e.known, e.swollen = e.steps+1, e.known+step.span, false
 	e.usual = e.usual.plus(step, max(math.Exp2(-step.span), 0.875))
 	e.level += (running - e.level) * step.span / e.usual.span
 	if typical := e.usual.good.typical(); typical < e.best || e.best == 0 {
@@ -193,9 +199,9 @@ func (e *evidence) losing(step stretch, lost sample, running float64) (suspicion
 	if good.n < e.latest.n {
 		good = e.latest
 	}
-	slower := good.typical() >= 3*e.best && math.Log(good.typical()/e.best) > e.chance(good) && running > 2*e.level+4
+	slower := e.swollen && good.typical() >= 3*e.best && math.Log(good.typical()/e.best) > e.chance(good) && running > 2*e.level+4
 	// In a first-come queue, the calls that are served have only just made it.
-	justInTime := good.typical() >= 0.75*lost.typical() && (good.typical() >= 2*e.best || share > 0.9)
+	justInTime := good.typical() >= 0.75*lost.typical() && (e.swollen && good.typical() >= 2*e.best || share > 0.9)
 	ok := lost.n >= 3 && share >= lossShare && running >= 4 && good.typical() >= lost.typical()/4 && (slower || justInTime)
 	return suspicion{rate: e.steady.rate(), latency: lost.typical(), floor: e.best * e.usual.good.skew(), sure: share >= 0.5 || e.pile > 0 && e.surges(e.piling)}, ok
 }

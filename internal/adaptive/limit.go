@@ -59,13 +59,13 @@ type limit struct {
 	running int // at that time
 
 	began, trialEnd time.Duration
-	drained         float64 // calls that ended before the trial settled
-	drainedLost     float64 // those of them that were not served
+	drain           drain
 	retries         int
+	raisedAgain     bool
 	// promised is the rate that the limit must keep up until calls are shed. A
 	// dependency may recover by itself during the trial, and then slow down again.
 	promised float64
-	proven   bool // it has, for a whole round
+	proven   bool // it has, for a whole round; until then no call is refused
 
 	probeAt    time.Duration // the start of the last probe that it took part in
 	unprobed   float64       // the value before that, or before the present raise
@@ -73,8 +73,8 @@ type limit struct {
 }
 
 func newLimit(s suspicion, p *peers, now time.Duration, running int) *limit {
-	l := &limit{suspicion: s, peers: p, began: now, endedAt: now, trialEnd: now + longWait + seconds(5*s.floor)}
-	value := min(s.rate*(s.floor+l.slack()), 0.75*float64(running))
+	l := &limit{suspicion: s, peers: p, began: now, endedAt: now, drain: drain{began: now, lastAt: now}, trialEnd: now + longWait + seconds(5*s.floor)}
+	value := min(l.deepCut(), 0.75*float64(running))
 	if !s.sure {
 		value = max(value, float64(running)/2)
 	}
@@ -97,6 +97,9 @@ func (l *limit) slack() float64 {
 	return max(l.floor, slowest)/2 + 0.002 + min(0.5/l.rate, 0.025+l.floor/2)
 }
 
+// slow reports whether a latency is far above what the limit aims at.
+func (l *limit) slow(latency float64) bool { return latency > 2*(l.floor+l.slack()) }
+
 func (l *limit) calls() int { return int(math.Round(l.value)) }
 
 func (l *limit) set(now time.Duration, value float64) {
@@ -113,7 +116,7 @@ func (l *limit) observe(now, took time.Duration, end End, running int, costly bo
 	if !l.settled {
 		l.settled, l.changed = running < l.calls(), now
 		if l.phase == trial {
-			l.drain(now, took, end)
+			l.drained(now, took, end)
 		}
 		return
 	}
@@ -138,7 +141,8 @@ func (l *limit) observe(now, took time.Duration, end End, running int, costly bo
 		counts, least = elapsed > 1.75*l.latency, 2.25*l.latency
 		l.reached = running+1 >= l.calls()
 	}
-	if counts && (end == Served || end == Abandoned) {
+	// A quick failure tells nothing, but a slow one is how a call that hangs may end.
+	if counts && (end == Served || end == Abandoned || end == Failed && took.Seconds() > 2*l.floor) {
 		l.round.add(min(took.Seconds(), 8*max(l.latency, l.floor))) // a long poll must not pass for a queue
 	}
 	n := l.round.n
@@ -154,11 +158,9 @@ func (l *limit) tick(now time.Duration) {
 	if draining {
 		usual = l.floor
 	}
-	expected := l.rate * (now - l.began).Seconds() // a queue drains as fast as it was served
 	switch {
 	case now-l.endedAt > max(checkEvery, seconds(4*usual), seconds(min(2*stepCalls/l.rate, 2*l.latency))),
-		draining && (now > l.trialEnd && !l.sure || now-l.began > time.Second && l.drained < expected/3),
-		draining && l.drained-l.drainedLost > 2.5*expected+4*stepCalls:
+		draining && (now > l.trialEnd && !l.sure || l.drainsUnlikeAQueue(now)):
 		l.phase = mistaken
 	case l.phase == trial && l.settled && now-l.changed > seconds(max(1.5*l.latency, 2*l.floor+2*stepCalls/l.rate)):
 		l.endRound(now, false)
@@ -179,12 +181,16 @@ func (l *limit) endRound(now time.Duration, costly bool) {
 	case raise:
 		l.endRaise(now, latency)
 	case steady:
-		if l.fallsShort(now, latency) {
+		switch {
+		case l.fallsShort(now, latency):
 			l.phase = mistaken
-			return
+		case !l.proven && !l.raisedAgain && l.alone() && l.slow(latency):
+			l.raisedAgain = true // the first raise was compared with a trial that saw only fast calls
+			l.startRaise(now, latency)
+		default:
+			l.proven = true
+			l.steer(now, latency, rate, costly)
 		}
-		l.proven = true
-		l.steer(now, latency, rate, costly)
 	case probe:
 		l.measure(now, latency, rate)
 	}
@@ -194,6 +200,10 @@ func (l *limit) endRound(now time.Duration, costly bool) {
 // that overload cannot become normal.
 func (l *limit) measure(now time.Duration, latency, rate float64) {
 	fell, floor := latency/l.latency, l.floor
+	if chance := 2 * l.round.deviation() / math.Sqrt(l.round.n); fell > 0.8 && l.slow(latency-chance) && l.alone() {
+		l.phase = mistaken // the service has slowed, and steering would take many rounds to catch up
+		return
+	}
 	if fell > 0.8 || latency < floor {
 		l.floor = latency
 	}

@@ -265,15 +265,11 @@ func (r *Route) follow(now time.Duration) {
 	if g.proven && g.queue.shedding {
 		r.rest = 0
 	}
-	if g.mayRefuse(now) {
+	if g.proven {
 		g.queue.Unproven = false
 	}
-	switch {
-	case g.queue.Len() == 0:
-	case g.proven && g.Eager:
+	if g.Eager && g.queue.Len() > 0 {
 		g.queue.Shed(now, 0, "")
-	case g.drainsLong(now):
-		g.queue.Shed(now, 2*longWait, "calls that came seconds ago still wait for the handler")
 	}
 	g.reached = g.reached || g.queue.Len() > 0
 	r.calls.Entered.Add(int64(g.queue.Serve(now, g.calls()-r.calls.Count())))

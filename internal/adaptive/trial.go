@@ -5,30 +5,57 @@ import (
 	"time"
 )
 
-// drain counts a call that was let in before the cut.
-func (l *limit) drain(now, took time.Duration, end End) {
-	if l.drained++; l.settled && l.drained >= stepCalls {
-		l.latency = max(l.latency, min(took, now-l.began).Seconds())
-		l.rate = min(l.rate, l.drained/(now-l.began).Seconds())
+// A drain follows the calls that were let in before a cut, as they end.
+type drain struct {
+	began, lastAt time.Duration
+	ended, lost   float64
+	behind        float64 // what [limit.overdue] returned at lastAt
+}
+
+// drained counts a call that was let in before the cut.
+func (l *limit) drained(now, took time.Duration, end End) {
+	d := &l.drain
+	d.behind, d.lastAt = max(l.overdue(now)-1, 0), now
+	if d.ended++; l.settled && d.ended >= stepCalls {
+		l.latency = max(l.latency, min(took, now-d.began).Seconds())
+		l.rate = min(l.rate, d.ended/(now-d.began).Seconds())
 	}
 	l.peers.drainedAt.Store(int64(now))
 	if end != Served {
-		l.drainedLost++
+		d.lost++
 		l.trialEnd = max(l.trialEnd, now+checkEvery) // to hold calls costs nothing while they are lost anyway
+	}
+	if !l.sure && d.lost > max(2*stepCalls, d.ended/2) {
+		l.deepen(now)
 	}
 }
 
-// drainsLong reports whether calls have kept ending for seconds after a deep cut,
-// as they do from a queue, and a second of them is still to come.
-func (l *limit) drainsLong(now time.Duration) bool {
-	return l.phase == trial && !l.settled && l.sure && now-l.began >= longWait+seconds(3*l.floor) &&
-		l.drained >= 4*stepCalls && float64(l.running)-l.value > l.rate
+// overdue returns by how many calls the drain has lately fallen behind.
+func (l *limit) overdue(now time.Duration) float64 {
+	d := &l.drain
+	least := l.rate / 3 // the rate may have been luck, and other routes may take more
+	if l.alone() && now > d.began {
+		least = max(least, 0.6*min(l.rate, d.ended/(now-d.began).Seconds()))
+	}
+	return d.behind + least*(now-d.lastAt).Seconds()
 }
 
-// mayRefuse reports whether the calls over the limit may be refused. Before it is
-// proven, that takes the loss or long wait of those that were let in before the cut.
-func (l *limit) mayRefuse(now time.Duration) bool {
-	return l.proven || l.drainsLong(now) || l.phase == trial && l.sure && l.drainedLost > max(2*stepCalls, l.drained/2)
+// drainsUnlikeAQueue reports whether the drain has shown the cut to be wrong. A queue
+// drains as fast as it was served, down to its last call. Calls that are only slow
+// end less and less often, and those that hung end all at once.
+func (l *limit) drainsUnlikeAQueue(now time.Duration) bool {
+	d := &l.drain
+	expected := l.rate * (now - d.began).Seconds()
+	return l.overdue(now) > 2*stepCalls+(d.ended+float64(l.running))/20 || d.ended-d.lost > 2.5*expected+4*stepCalls
+}
+
+// deepCut returns the limit that would leave only a short queue.
+func (l *limit) deepCut() float64 { return l.rate * (l.floor + l.slack()) }
+
+// deepen makes a cautious cut deep.
+func (l *limit) deepen(now time.Duration) {
+	l.sure = true
+	l.set(now, min(l.deepCut(), l.value))
 }
 
 // judge ends a round of the trial.
@@ -36,6 +63,10 @@ func (l *limit) judge(now time.Duration, latency, rate float64) {
 	switch passed := l.good > 0 && (rate > 0.7*l.rate || !l.alone()); {
 	case l.round.n == 0 || latency > 0.75*l.latency || l.retries == 3 && !passed:
 		l.phase = mistaken
+	case !l.sure && (passed || l.good == 0) && l.goodRate(now) < 1.5*l.rate && l.deepCut() < l.value/2:
+		// Fewer calls were served as often and sooner, and not because the service recovered.
+		l.latency, l.drain = max(latency, l.value/l.rate), drain{began: now, lastAt: now}
+		l.deepen(now)
 	case l.good == 0:
 		l.retries++
 		l.set(now, l.value)
@@ -47,6 +78,8 @@ func (l *limit) judge(now time.Duration, latency, rate float64) {
 			l.promised, l.latency = l.rate/2, latency
 			l.settle(now, l.value)
 		}
+	case l.sure && float64(l.calls()) > rate*l.latency/2: // by Little's law, calls are not much faster
+		l.phase = mistaken
 	default: // there was a queue, but the service is slower too
 		l.retries++
 		l.floor = max(l.floor, latency)
@@ -67,9 +100,10 @@ func (l *limit) endRaise(now time.Duration, latency float64) {
 	case !l.reached:
 		l.set(now, l.value)
 	case good < 1.2*l.goodBefore, good < 1.7*l.goodBefore && latency > 1.4*l.latency:
-		l.proven = true
+		// Only the plainest result is proof enough. Any other waits for a steady round.
+		l.proven = good > 0.8*max(l.goodBefore, l.rate) && good < 1.3*min(l.goodBefore, l.rate) && latency > 1.4*l.latency
 		l.settle(now, l.unprobed)
-	case good > 2.5*l.rate && latency < 2*(l.floor+l.slack()): // far more calls end than the bottleneck seemed to allow
+	case good > 2.5*l.rate && !l.slow(latency): // far more calls end than the bottleneck seemed to allow
 		l.phase = mistaken
 	default:
 		l.retries++
@@ -88,7 +122,7 @@ func (l *limit) settle(now time.Duration, value float64) {
 // fallsShort reports whether calls are slow again, and fewer end than was promised.
 func (l *limit) fallsShort(now time.Duration, latency float64) bool {
 	due := l.promised * (now - l.changed).Seconds()
-	return l.reached && l.good+l.late < 0.7*due-2*math.Sqrt(due) && latency > 2*(l.floor+l.slack())
+	return l.reached && l.good+l.late < 0.7*due-2*math.Sqrt(due) && l.slow(latency)
 }
 
 func (l *limit) goodRate(now time.Duration) float64 { return l.good / (now - l.changed).Seconds() }
