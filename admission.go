@@ -13,8 +13,9 @@ import (
 	"github.com/spillway/spillway/ratelimit"
 )
 
-// turns is what an attempt has taken from rate limits, until it is admitted.
-type turns = few[ratelimit.GuardedTurn]
+// turns is what an attempt has taken from rate limits, until it is admitted. It has
+// room for two limits and their twins behind a queue.
+type turns = shortList[ratelimit.GuardedTurn, [4]ratelimit.GuardedTurn]
 
 // begin admits an attempt whose call is set, or gives back all that it took and
 // says why not. Either way the work must not run after an error.

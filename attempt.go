@@ -212,28 +212,3 @@ func (a *attempt) freeSlots(now time.Duration) {
 		a.plan.slots[i].live.Release(a.caller, a.slots[i], now, a.took, a.outcome)
 	}
 }
-
-// few is a list that allocates only beyond its first two elements.
-type few[T any] struct {
-	n     int
-	first [2]T
-	rest  []T
-}
-
-// add appends a zero element.
-func (f *few[T]) add() *T {
-	i := f.n
-	f.n++
-	if uint(i) < uint(len(f.first)) {
-		return &f.first[i]
-	}
-	f.rest = append(f.rest, *new(T))
-	return &f.rest[len(f.rest)-1]
-}
-
-func (f *few[T]) at(i int) *T {
-	if uint(i) < uint(len(f.first)) {
-		return &f.first[i]
-	}
-	return &f.rest[i-len(f.first)]
-}

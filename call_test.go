@@ -275,8 +275,12 @@ resources:
     rate_limit: {limit: 1000000000}
     bulkhead: {max_concurrent: 10}
     retry: {attempts: 2}
+  queued:
+    rate_limit: [{limit: 1000000}, {limit: 1000000, key: user}]
+    bulkhead: {max_concurrent: 10, max_wait: 1s}
   shut: {rate_limit: {limit: 0}}`)})
-	full, shut, ctx := g.Resource("full"), g.Resource("shut"), t.Context()
+	full, queued, shut, ctx := g.Resource("full"), g.Resource("queued"), g.Resource("shut"), t.Context()
+	user := spillway.WithKey(ctx, "user", "ann")
 	n := 0
 	for name, tc := range map[string]struct {
 		call func()
@@ -288,7 +292,8 @@ resources:
 			p, _ := g.Dynamic("full").Enter(ctx, spillway.Inbound(), spillway.Weight(2))
 			_ = p.Done(nil)
 		}, 0},
-		"refused": {func() { _ = shut.Do(ctx, succeed) }, 1},
+		"with a queue": {func() { _ = queued.Do(user, succeed) }, 0},
+		"refused":      {func() { _ = shut.Do(ctx, succeed) }, 1},
 	} {
 		if got := testing.AllocsPerRun(1000, tc.call); got > tc.want {
 			t.Errorf("%s allocates %v times, want at most %v", name, got, tc.want)

@@ -64,7 +64,9 @@ func (s *Timers) Timeout(parent context.Context, at time.Duration, cause *Cause,
 		t.at, t.deadline = admit.Forever, false
 	}
 	if timeline.Virtual() {
-		t.Done() // a replay learns of timeouts from its clock
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.watch() // a replay learns of timeouts from its clock
 	}
 	return t
 }
