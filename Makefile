@@ -11,7 +11,7 @@ export GORACE ?= atexit_sleep_ms=0
 # Installs what the tests need, then runs them all under the race detector.
 test: setup
 	set -e; for m in $(filter-out ./tools,$(MODULES)); do go -C $$m test -race ./...; done
-	if command -v valkey-server >/dev/null; then SPILLWAY_TEST_SERVER=valkey-server go test -race ./adapter/spillredis; fi
+	SPILLWAY_TEST_SERVER=valkey-server go test -race ./adapter/spillredis
 	go -C tools test -count=1 ./... # these read the whole clone, which the test cache cannot see
 
 # For everyday work: the library and the adapters, without the race detector.
