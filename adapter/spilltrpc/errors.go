@@ -15,7 +15,8 @@ import (
 // Classify says how an error counts by default. Failures are framework errors,
 // an HTTP status of 500 or more, and errors with no code, which travel as 999.
 // Business errors are successes. So are the framework's codes for a caller that
-// fails authentication or validation, which say nothing of the service's health.
+// fails authentication or validation, or is over a rate limit, which say nothing
+// of the service's health.
 func Classify(_ string, err error) spillway.Outcome {
 	if failed(err) {
 		return spillway.Failure
@@ -44,7 +45,8 @@ func failed(err error) bool {
 }
 
 func callersFault(code trpcpb.TrpcRetCode) bool {
-	return code == errs.RetServerAuthFail || code == errs.RetServerValidateFail || code == errs.RetClientValidateFail
+	return code == errs.RetServerThrottled || code == errs.RetServerAuthFail ||
+		code == errs.RetServerValidateFail || code == errs.RetClientValidateFail
 }
 
 // mark returns err as a Guard must be given it, to count it as the classifier

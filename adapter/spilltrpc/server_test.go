@@ -166,12 +166,13 @@ func TestOnlyFaultsOpenBreakers(t *testing.T) {
 		code  int
 		opens bool
 	}{
-		"a framework error":     {errs.NewFrameError(errs.RetServerSystemErr, "broken"), 31, true},
-		"an error with no code": {errors.New("broken"), 999, true},
-		"a business error":      {errs.New(404, "no such cart"), 404, false},
-		"a business error 500":  {errs.New(500, "too many items"), 500, false},
-		"a bad request":         {errs.NewFrameError(errs.RetServerValidateFail, "no ID"), 51, false},
-		"an expected error":     {spillway.Expected(errs.New(7, "empty")), 7, false},
+		"a framework error":      {errs.NewFrameError(errs.RetServerSystemErr, "broken"), 31, true},
+		"an error with no code":  {errors.New("broken"), 999, true},
+		"a business error":       {errs.New(404, "no such cart"), 404, false},
+		"a business error 500":   {errs.New(500, "too many items"), 500, false},
+		"a bad request":          {errs.NewFrameError(errs.RetServerValidateFail, "no ID"), 51, false},
+		"a caller over its rate": {errs.NewFrameError(errs.RetServerThrottled, "slow down"), 23, false},
+		"an expected error":      {spillway.Expected(errs.New(7, "empty")), 7, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			const breaker = `breaker: {consecutive_failures: 3, open_for: 1h}`
