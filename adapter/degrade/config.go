@@ -175,16 +175,16 @@ func (s settings) dryRunNote() string {
 func (s settings) report(now sysload.Stats) {
 	info := func(format string, args ...any) { log.Infof("%s: %s", s.label(), fmt.Sprintf(format, args...)) }
 	warn := func(format string, args ...any) { log.Warnf("%s: %s", s.label(), fmt.Sprintf(format, args...)) }
-	compare := func(key string, threshold *float64, what string, reading float64, from sysload.Source, past bool) {
+	compare := func(key string, threshold *float64, what, reading string, from sysload.Source, past bool) {
 		switch {
 		case threshold == nil:
 			info("%s is absent, and so off", key)
 		case !from.Known():
 			warn("%s is %v, but is off: %s is unknown here", key, *threshold, what)
 		case past && s.sheds():
-			warn("%s is %v, and %s is already past it at %.2f (%s)%s", key, *threshold, what, reading, from, s.dryRunNote())
+			warn("%s is %v, and %s is already past it at %s (%s)%s", key, *threshold, what, reading, from, s.dryRunNote())
 		default:
-			info("%s is %v, and %s is %.2f (%s)", key, *threshold, what, reading, from)
+			info("%s is %v, and %s is %s (%s)", key, *threshold, what, reading, from)
 		}
 	}
 	idle := 100 * (1 - now.CPUUsed)
@@ -192,9 +192,9 @@ func (s settings) report(now sysload.Stats) {
 	if !known {
 		now.Sources.MemoryUsed = ""
 	}
-	compare("load5", s.Load5, "the 5-minute load", now.Load5, now.Sources.Load, now.Load5 > valueOf(s.Load5))
-	compare("cpu_idle", s.CPUIdle, "idle CPU", idle, now.Sources.CPUUsed, idle < valueOf(s.CPUIdle))
-	compare("memory_use_p", s.MemoryUse, "memory use", 100*memory, now.Sources.MemoryUsed, 100*memory > valueOf(s.MemoryUse))
+	compare("load5", s.Load5, "the 5-minute load", fmt.Sprintf("%.2f", now.Load5), now.Sources.Load, now.Load5 > valueOf(s.Load5))
+	compare("cpu_idle", s.CPUIdle, "idle CPU", fmt.Sprintf("%.1f%%", idle), now.Sources.CPUUsed, idle < valueOf(s.CPUIdle))
+	compare("memory_use_p", s.MemoryUse, "memory use", fmt.Sprintf("%.1f%%", 100*memory), now.Sources.MemoryUsed, 100*memory > valueOf(s.MemoryUse))
 
 	if s.sheds() {
 		info("keeps %v%% of requests while shedding%s", s.Rate, s.dryRunNote())

@@ -226,8 +226,8 @@ func TestSetupLogsEachReadingBesideItsThreshold(t *testing.T) {
 		setup(t, `cpu_idle: 30, memory_use_p: 60, degrade_rate: 60, modulename: cart, dry_run: true, cpu_idel: 3`)
 		l.want(t,
 			"INFO degrade cart: load5 is absent",
-			"INFO degrade cart: cpu_idle is 30, and idle CPU is 75.00 (/cg/cpu.stat)",
-			"WARN degrade cart: memory_use_p is 60, and memory use is already past it at 70.10 (/cg/memory.stat) (dry run",
+			"INFO degrade cart: cpu_idle is 30, and idle CPU is 75.0% (/cg/cpu.stat)",
+			"WARN degrade cart: memory_use_p is 60, and memory use is already past it at 70.1% (/cg/memory.stat) (dry run",
 			"keeps 60% of requests", `"cpu_idel" is unknown`)
 	})
 }
