@@ -22,8 +22,8 @@ type Config struct {
 	MaxConcurrent *int `yaml:"max_concurrent,omitempty"`
 	// Adaptive lowers the limit when latency shows that calls are queueing in the
 	// dependency, down to the number that just keeps it busy. MaxConcurrent, if set,
-	// is the upper bound. While a lower limit is being tested, calls over it wait,
-	// even past MaxWait, until the test or their context ends.
+	// is the upper bound. While a lower limit is being tested, calls over it wait
+	// even past MaxWait, if MaxQueue and their deadlines allow.
 	Adaptive bool `yaml:"adaptive,omitempty"`
 	// MaxWait is how long a call may queue for a slot, if its deadline allows. Higher
 	// priorities go first. By default there is no queue, and a full bulkhead refuses

@@ -7,9 +7,9 @@
 //   - Where calls wait. A limit on calls in flight moves the queue from the
 //     bottleneck to a [Queue], where it can be put in order. A right limit costs
 //     nothing. A [Route] sets one only on evidence that its own calls queue
-//     (evidence.go), tests it (trial.go), and then steers it (limit.go).
-//   - Whether any is refused. A Queue refuses only once its callers give up, or
-//     it has grown for seconds.
+//     (evidence.go, losses.go), tests it (trial.go), and then steers it (limit.go).
+//   - Whether any is refused. A Queue sheds only once its limit is proven, and
+//     its callers give up or it has grown for seconds.
 //
 // It is no goal to bound the latency of callers who are content to wait.
 //

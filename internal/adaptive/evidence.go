@@ -94,7 +94,10 @@ type evidence struct {
 	recent stretch // the steps of the last two dozen good calls
 	// swollen says that, since calls were last as usual, far more good ones have been
 	// in flight. If some calls hang, the rest may be the slower kind, but are no more.
-	swollen bool
+	swollen      bool
+	swollenUntil time.Duration // at the least
+
+	collapse collapse
 
 	strained bool // its queue is why optional work is given up
 
@@ -109,6 +112,7 @@ type evidence struct {
 func (e *evidence) restart(now time.Duration, entered, ended int64) {
 	e.began, e.entered, e.ended, e.good, e.lost = now, entered, ended, sample{}, sample{}
 	e.stages, e.stage, e.pile, e.piling = nil, stretch{}, 0, stretch{}
+	e.collapse, e.swollenUntil = collapse{}, now+standFor
 }
 
 // surroundings is what evidence knows beyond its route's own calls.
@@ -152,6 +156,9 @@ func (e *evidence) observe(now, took time.Duration, end End, at surroundings) (s
 	if s, ok := e.losing(step, lost, running); ok {
 		return s, true
 	}
+	if s, ok := e.collapsing(step, lost, running); ok {
+		return s, true
+	}
 	// While optional work is given up, calls are not as usual, and queue by design.
 	givenUp := at.shortage.Share(now)
 	e.strained = e.strained && givenUp > 0
@@ -176,7 +183,9 @@ func (e *evidence) learn(step stretch, running float64) {
 	if step.good.n == 0 {
 		return
 	}
-	e.steps, e.known, e.swollen = e.steps+1, e.known+step.span, false
+	e.steps, e.known = e.steps+1, e.known+step.span
+	// A lifted limit lets its queue in all at once, and that pile may pass for usual.
+	e.swollen = e.swollen && e.began < e.swollenUntil
 	e.usual = e.usual.plus(step, max(math.Exp2(-step.span), 0.875))
 	e.level += (running - e.level) * step.span / e.usual.span
 	if typical := e.usual.good.typical(); typical < e.best || e.best == 0 {
@@ -190,20 +199,6 @@ func (e *evidence) learn(step stretch, running float64) {
 func (e *evidence) accept() {
 	e.usual.good = e.latest
 	e.best = e.latest.typical()
-}
-
-// losing looks for callers who give up on calls that are slow in the way that
-// good ones are. If the good ones are as fast as ever, something hangs instead.
-func (e *evidence) losing(step stretch, lost sample, running float64) (suspicion, bool) {
-	share, good := lost.n/(lost.n+step.good.n), step.good
-	if good.n < e.latest.n {
-		good = e.latest
-	}
-	slower := e.swollen && good.typical() >= 3*e.best && math.Log(good.typical()/e.best) > e.chance(good) && running > 2*e.level+4
-	// In a first-come queue, the calls that are served have only just made it.
-	justInTime := good.typical() >= 0.75*lost.typical() && (e.swollen && good.typical() >= 2*e.best || share > 0.9)
-	ok := lost.n >= 3 && share >= lossShare && running >= 4 && good.typical() >= lost.typical()/4 && (slower || justInTime)
-	return suspicion{rate: e.steady.rate(), latency: lost.typical(), floor: e.best * e.usual.good.skew(), sure: share >= 0.5 || e.pile > 0 && e.surges(e.piling)}, ok
 }
 
 // pilesUp follows the pile of calls in flight beyond the usual, and reports

@@ -65,7 +65,7 @@ type limit struct {
 	// promised is the rate that the limit must keep up until calls are shed. A
 	// dependency may recover by itself during the trial, and then slow down again.
 	promised float64
-	proven   bool // it has, for a whole round; until then no call is refused
+	proven   bool // it has, for a whole round; until then its queue does not shed
 
 	probeAt    time.Duration // the start of the last probe that it took part in
 	unprobed   float64       // the value before that, or before the present raise
@@ -201,7 +201,10 @@ func (l *limit) endRound(now time.Duration, costly bool) {
 func (l *limit) measure(now time.Duration, latency, rate float64) {
 	fell, floor := latency/l.latency, l.floor
 	if chance := 2 * l.round.deviation() / math.Sqrt(l.round.n); fell > 0.8 && l.slow(latency-chance) && l.alone() {
-		l.phase = mistaken // the service has slowed, and steering would take many rounds to catch up
+		// The service has slowed, and steering would take many rounds to catch up.
+		l.setFloor(latency)
+		l.latency, l.unprobed = latency, l.unprobed*min(latency/floor, 4)
+		l.endProbe(now)
 		return
 	}
 	if fell > 0.8 || latency < floor {

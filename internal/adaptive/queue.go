@@ -233,6 +233,11 @@ func (q *Queue) Lost(now, waited time.Duration) {
 	}
 }
 
+// losesCallers reports whether callers are giving up, though it may not shed yet.
+func (q *Queue) losesCallers(now time.Duration) bool {
+	return q.lostAt > 0 && now-q.lostAt < time.Second
+}
+
 // Open lets every call go, and ends shedding.
 func (q *Queue) Open(now time.Duration, reason string) (served int) {
 	q.calm(now, reason)

@@ -229,7 +229,7 @@ func (r *Route) watch(g *gate) {
 		if !g.DryRun {
 			if g.queue.shedding || g.reached && g.routes.Shortage.Share(now) > 0 {
 				g.neededAt, g.peak = now, 0
-			} else if g.phase == trial || g.queue.Len() > g.peak+g.peak/20 {
+			} else if g.phase == trial || g.queue.losesCallers(now) || g.queue.Len() > g.peak+g.peak/20 {
 				g.neededAt, g.peak = now, g.queue.Len()
 			}
 			if r.calls.Count() == 0 || g.queue.Len() == 0 && g.phase != trial {
@@ -265,9 +265,7 @@ func (r *Route) follow(now time.Duration) {
 	if g.proven && g.queue.shedding {
 		r.rest = 0
 	}
-	if g.proven {
-		g.queue.Unproven = false
-	}
+	g.queue.Unproven = !g.proven
 	if g.Eager && g.queue.Len() > 0 {
 		g.queue.Shed(now, 0, "")
 	}

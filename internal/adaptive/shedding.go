@@ -33,9 +33,8 @@ func (q *Queue) review(now time.Duration) {
 
 // reorder sets the order of a queue that does not shed.
 func (q *Queue) reorder(now, backlog time.Duration) {
-	losing := q.lostAt > 0 && now-q.lostAt < time.Second // though it may not shed yet
 	switch {
-	case backlog > shortWait && (losing || q.trend.surging(q.waiters.Order() == queue.ByRank)):
+	case backlog > shortWait && (q.losesCallers(now) || q.trend.surging(q.waiters.Order() == queue.ByRank)):
 		q.waiters.SetOrder(queue.ByRank)
 		q.setEdge(now)
 	case backlog > 2*shortWait && q.trend.growing():

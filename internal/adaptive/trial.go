@@ -46,7 +46,8 @@ func (l *limit) overdue(now time.Duration) float64 {
 func (l *limit) drainsUnlikeAQueue(now time.Duration) bool {
 	d := &l.drain
 	expected := l.rate * (now - d.began).Seconds()
-	return l.overdue(now) > 2*stepCalls+(d.ended+float64(l.running))/20 || d.ended-d.lost > 2.5*expected+4*stepCalls
+	pause := max(2*stepCalls, l.rate/10) // the calls that one slow call, or a collector's pause, holds up
+	return l.overdue(now) > pause+(d.ended+float64(l.running))/20 || d.ended-d.lost > 2.5*expected+4*stepCalls
 }
 
 // deepCut returns the limit that would leave only a short queue.
@@ -78,7 +79,8 @@ func (l *limit) judge(now time.Duration, latency, rate float64) {
 			l.promised, l.latency = l.rate/2, latency
 			l.settle(now, l.value)
 		}
-	case l.sure && float64(l.calls()) > rate*l.latency/2: // by Little's law, calls are not much faster
+	case l.sure && float64(l.calls())/rate > max(l.latency/2, checkEvery.Seconds()):
+		// By Little's law calls are not much faster, and to try again would hold many.
 		l.phase = mistaken
 	default: // there was a queue, but the service is slower too
 		l.retries++
