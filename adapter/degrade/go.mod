@@ -3,8 +3,8 @@ module github.com/spillway/spillway/adapter/degrade
 go 1.26.0
 
 require (
-	github.com/spillway/spillway v0.0.0-20261231003325-fa01211ce12b
-	github.com/spillway/spillway/adapter/spilltrpc v0.0.0-20261231003325-fa01211ce12b
+	github.com/spillway/spillway v0.0.0-20261231014114-6dce352bfc0d
+	github.com/spillway/spillway/adapter/spilltrpc v0.0.0-20261231014114-6dce352bfc0d
 	github.com/shirou/gopsutil v3.21.11+incompatible
 	gopkg.in/yaml.v3 v3.0.1
 	trpc.group/trpc-go/trpc-go v1.0.3 // newest: v1.0.4

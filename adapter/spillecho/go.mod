@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/labstack/echo/v4 v4.11.4 // newest: v4.16.6
-	github.com/spillway/spillway v0.0.0-20261231003325-fa01211ce12b
+	github.com/spillway/spillway v0.0.0-20261231014114-6dce352bfc0d
 )
 
 require (

@@ -3,7 +3,7 @@ module github.com/spillway/spillway/adapter/spilletcd
 go 1.26.0
 
 require (
-	github.com/spillway/spillway v0.0.0-20261231003325-fa01211ce12b
+	github.com/spillway/spillway v0.0.0-20261231014114-6dce352bfc0d
 	go.etcd.io/etcd/client/v3 v3.5.21 // newest: v3.7.4
 	go.uber.org/zap v1.17.0
 )

@@ -3,7 +3,7 @@ module github.com/spillway/spillway/adapter/spillgrpc
 go 1.26.0
 
 require (
-	github.com/spillway/spillway v0.0.0-20261231003325-fa01211ce12b
+	github.com/spillway/spillway v0.0.0-20261231014114-6dce352bfc0d
 	google.golang.org/grpc v1.64.1 // newest: v1.86.0
 	google.golang.org/protobuf v1.34.2
 )

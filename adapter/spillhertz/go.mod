@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/cloudwego/hertz v0.9.7 // newest: v0.10.6
-	github.com/spillway/spillway v0.0.0-20261231003325-fa01211ce12b
+	github.com/spillway/spillway v0.0.0-20261231014114-6dce352bfc0d
 )
 
 require (

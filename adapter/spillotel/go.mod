@@ -3,7 +3,7 @@ module github.com/spillway/spillway/adapter/spillotel
 go 1.26.0
 
 require (
-	github.com/spillway/spillway v0.0.0-20261231003325-fa01211ce12b
+	github.com/spillway/spillway v0.0.0-20261231014114-6dce352bfc0d
 	go.opentelemetry.io/otel v1.28.0 // newest: v1.48.0
 	go.opentelemetry.io/otel/metric v1.28.0 // newest: v1.48.0
 	go.opentelemetry.io/otel/sdk v1.28.0 // newest: v1.48.0

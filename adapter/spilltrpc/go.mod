@@ -3,7 +3,7 @@ module github.com/spillway/spillway/adapter/spilltrpc
 go 1.26.0
 
 require (
-	github.com/spillway/spillway v0.0.0-20261231003325-fa01211ce12b
+	github.com/spillway/spillway v0.0.0-20261231014114-6dce352bfc0d
 	google.golang.org/protobuf v1.34.2
 	gopkg.in/yaml.v3 v3.0.1
 	trpc.group/trpc-go/trpc-go v1.0.3 // newest: v1.0.4
