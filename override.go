@@ -108,7 +108,7 @@ func (g *Guard) Override(resource string, o Override) error {
 	}
 	r := g.Dynamic(resource)
 	if r.name != resource {
-		return fmt.Errorf("there is no resource %.80q, and it cannot be created: the name is over 512 bytes, or Config.MaxDynamic is reached", resource)
+		return fmt.Errorf("there is no resource %.80q, and it cannot be created: the name is over %d bytes, or Config.MaxDynamic is reached", resource, maxDynamicName)
 	}
 	g.mu.Lock() // so that the last event is the override that stands
 	defer g.mu.Unlock()

@@ -2,13 +2,13 @@ package spillway
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spillway/spillway/batch"
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/bulkhead"
+	"github.com/spillway/spillway/internal/check"
 	"github.com/spillway/spillway/overload"
 	"github.com/spillway/spillway/ratelimit"
 	"github.com/spillway/spillway/retry"
@@ -120,23 +120,15 @@ func (c CallerRules) String() string {
 		return "refuses every caller"
 	}
 	if c.Allow != nil {
-		parts = append(parts, "admits only "+listCallers(c.Allow))
+		parts = append(parts, "admits only the callers "+check.Quoted(c.Allow))
 	}
 	if len(c.Deny) > 0 {
-		parts = append(parts, "refuses "+listCallers(c.Deny))
+		parts = append(parts, "refuses the callers "+check.Quoted(c.Deny))
 	}
 	if parts == nil {
 		return "admits every caller"
 	}
 	return strings.Join(parts, "; ")
-}
-
-func listCallers(names []string) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = strconv.Quote(name)
-	}
-	return "the callers " + strings.Join(quoted, ", ")
 }
 
 // FallbackRules limits the fallbacks that run at once, so that a slow fallback cannot

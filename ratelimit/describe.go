@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/spillway/spillway/internal/check"
 )
 
 // String says in one line what the rule does, with its defaults filled in.
@@ -23,7 +25,7 @@ func (c Config) String() string {
 		add("%s on the plan %q", c.spec(c.Plans[plan], c.Burst), plan)
 	}
 	if len(c.Entries) > 0 {
-		add("only for calls made while serving %s", quoted(c.Entries))
+		add("only for calls made while serving %s", check.Quoted(c.Entries))
 	}
 	if c.SkipMissing {
 		add("calls with none pass")
@@ -85,9 +87,9 @@ func (c Config) describeWho() string {
 	}
 	switch {
 	case len(c.Callers) > 0:
-		who += ", only from " + quoted(c.Callers)
+		who += ", only from " + check.Quoted(c.Callers)
 	case len(c.ExceptCallers) > 0:
-		who += ", except from " + quoted(c.ExceptCallers)
+		who += ", except from " + check.Quoted(c.ExceptCallers)
 	}
 	return who
 }
@@ -98,14 +100,6 @@ func (s spec) String() string {
 		return "1 call per " + period(s.per)
 	}
 	return number(s.limit) + " calls per " + period(s.per)
-}
-
-func quoted(names []string) string {
-	all := make([]string, len(names))
-	for i, name := range names {
-		all[i] = strconv.Quote(name)
-	}
-	return strings.Join(all, ", ")
 }
 
 func number(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }

@@ -152,7 +152,7 @@ func (e *evidence) observe(now, took time.Duration, end End, at surroundings) (s
 		e.steady = e.steady.plus(step, 0.8)
 	}
 	e.recent = e.recent.plus(step, math.Exp(-step.good.n/(3*stepCalls)))
-	e.swollen = e.swollen || e.recent.good.total/e.recent.span > 2*e.level+4 // by Little's law
+	e.swollen = e.swollen || e.farAboveUsual(e.recent.good.total/e.recent.span) // by Little's law
 	if s, ok := e.losing(step, lost, running); ok {
 		return s, true
 	}
@@ -243,6 +243,9 @@ func (e *evidence) surges(s stretch) bool {
 	chance := 2.5 * math.Sqrt(1/s.entered+1/e.usual.entered)
 	return s.entered/s.span > (1.2+chance)*e.usual.entered/e.usual.span && e.keepsUp(s)
 }
+
+// farAboveUsual reports whether this many calls in flight are far more than usual.
+func (e *evidence) farAboveUsual(calls float64) bool { return calls > 2*e.level+4 }
 
 // keepsUp reports whether calls end as often as before, unlike in a slowdown.
 func (e *evidence) keepsUp(s stretch) bool { return s.rate() > 0.8*e.usual.rate() }

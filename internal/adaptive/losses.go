@@ -9,7 +9,7 @@ func (e *evidence) losing(step stretch, lost sample, running float64) (suspicion
 	if good.n < e.latest.n {
 		good = e.latest
 	}
-	slower := e.swollen && good.typical() >= 3*e.best && math.Log(good.typical()/e.best) > e.chance(good) && running > 2*e.level+4
+	slower := e.swollen && good.typical() >= 3*e.best && math.Log(good.typical()/e.best) > e.chance(good) && e.farAboveUsual(running)
 	// In a first-come queue, the calls that are served have only just made it.
 	justInTime := good.typical() >= 0.75*lost.typical() && (e.swollen && good.typical() >= 2*e.best || share > 0.9)
 	ok := lost.n >= 3 && share >= lossShare && running >= 4 && good.typical() >= lost.typical()/4 && (slower || justInTime)

@@ -36,6 +36,15 @@ func (p Path) String() string {
 	return b.String()
 }
 
+// Quoted lists a user's names for a message.
+func Quoted(names []string) string {
+	all := make([]string, len(names))
+	for i, name := range names {
+		all[i] = strconv.Quote(name)
+	}
+	return strings.Join(all, ", ")
+}
+
 func isIndex(step string) bool {
 	i, err := strconv.Atoi(strings.Trim(step, "[]"))
 	return err == nil && step == Index(i)
